@@ -1,0 +1,62 @@
+"""Conversions between NumPy and Arrow that leave pandas alone.
+
+`pyarrow.array`, `pyarrow.scalar` and `to_numpy` each import pandas, which takes longer than a small job does.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Column = pa.Array | pa.ChunkedArray
+
+
+def whole(column: Column) -> pa.Array:
+    """Return a column in one piece."""
+    if isinstance(column, pa.Array):
+        return column
+    return pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, column.type)
+
+
+def from_numpy(values: np.ndarray) -> pa.Array:
+    """Return a vector of numbers or booleans as an Arrow array."""
+    if values.dtype == bool:
+        return from_numpy(values.view(np.uint8)).cast(pa.bool_())
+    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
+
+
+def from_strings(texts: Iterable[str]) -> pa.Array:
+    """Return Python strings as an Arrow array."""
+    encoded = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
+
+
+def to_numpy(column: Column, missing: float = 0) -> np.ndarray:
+    """Return numbers or booleans as a read-only vector, with `missing` in place of nulls."""
+    if pa.types.is_boolean(column.type):
+        return to_numpy(column.cast(pa.uint8()), missing).view(bool)
+    if column.null_count:
+        column = pc.fill_null(column, from_numpy(np.array([missing])).cast(column.type)[0])
+    return np.from_dlpack(whole(column))
+
+
+def to_text(column: Column) -> pa.Array:
+    """Return any column of scalars as text, in which a null or NaN is empty."""
+    empty = from_strings([""])[0]
+    if not len(column):
+        return from_strings([])
+    return whole(pc.if_else(pc.is_null(column, nan_is_null=True), empty, column.cast(pa.large_string())))
+
+
+def matches(text: Column, pattern: str) -> np.ndarray:
+    """Return a mask of the cells in which a regular expression is found."""
+    return to_numpy(pc.match_substring_regex(text, pattern))
+
+
+def is_blank(text: Column) -> np.ndarray:
+    """Return a mask of the cells that hold nothing but white space."""
+    return to_numpy(pc.binary_length(pc.utf8_trim_whitespace(text))) == 0
