@@ -54,8 +54,10 @@ def open_sources(argument: str, *, is_graph: bool) -> list[Source | EdgeList]:
     return [
         replace(source, name=name(""))
         if isinstance(source, EdgeList)
-        else Source(
-            replace(source.view, name=name(source.view.name), is_graph=is_graph), source.ids, not spec.as_features
+        else replace(
+            source,
+            view=replace(source.view, name=name(source.view.name), is_graph=is_graph),
+            may_be_graph=not spec.as_features,
         )
         for source in found
     ]
@@ -66,6 +68,7 @@ def join(sources: Sequence[Source | EdgeList]) -> Collection:
     if not sources:
         raise InputError("No view was given. Give at least one array or file of features, or a graph.")
     limits.enforce("The collection", len(sources), limits.MAX_VIEWS, "views", "Join some of them side by side.")
+    sources = _without_empty_tails(sources)
     matrices = [source for source in sources if isinstance(source, Source)]
     if not matrices:
         ends = [end for edges in sources if isinstance(edges, EdgeList) for end in (edges.sources, edges.targets)]
@@ -91,6 +94,16 @@ def join(sources: Sequence[Source | EdgeList]) -> Collection:
         )
         views.append(replace(view, name=_unused(view.name, {other.name for other in views})))
     return Collection(views, size, ids)
+
+
+def _without_empty_tails(sources: Sequence[Source | EdgeList]) -> list[Source | EdgeList]:
+    """Drop the empty rows at the end of a table without ids, unless another view shows that those rows exist."""
+    numbered = [source for source in sources if isinstance(source, Source) and source.ids is None]
+    size = max((source.view.shape[0] - source.empty_tail for source in numbered), default=0)
+    return [
+        replace(source, view=source.view.part(0, size)) if isinstance(source, Source) and source.empty_tail else source
+        for source in sources
+    ]
 
 
 def _match_ids(sources: Sequence[Source]) -> tuple[pa.Array, list]:
@@ -120,7 +133,8 @@ def _match_numbers(sources: Sequence[Source]) -> tuple[int, pa.Array | None, lis
         if view.shape[0] != size:
             raise InputError(
                 f"{view.origin} has {view.shape[0]:,} rows but {first.origin} has {size:,}. Views without ids are "
-                "matched row by row: give them the same rows in the same order, or give each view ids."
+                "matched row by row: give them the same rows in the same order, or give each view ids. "
+                "If one is not a view, name those that are after '#'."
             )
     rows = [None if source.ids is None else find_rows(source.ids, size, None) for source in sources]
     for source, found in zip(sources, rows, strict=True):

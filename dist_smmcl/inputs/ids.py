@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 from dist_smmcl.errors import InputError
 from dist_smmcl.inputs import arrow
 
+PANDAS_INDEX = "__index_level_0__"
+
 
 def id_column(names: Sequence[str]) -> str | None:
     """Return `id`; failing that a first column such as `image_id`, or the row index that pandas or R wrote."""
@@ -22,7 +24,7 @@ def id_column(names: Sequence[str]) -> str | None:
 
 
 def is_index_column(name: str) -> bool:
-    return name in ("", "Unnamed: 0", "__index_level_0__")
+    return name in ("", "Unnamed: 0", PANDAS_INDEX)
 
 
 def as_ids(column: arrow.Column) -> pa.Array:

@@ -83,7 +83,7 @@ def _as_array(data: Any, origin: str) -> Array:
                 return data.sparse.to_coo()
             array = data.to_numpy()
             return data.to_numpy(float, na_value=np.nan) if array.dtype == object else array
-        array = data.astype(float).filled(np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
+        array = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
         return array.astype(float) if array.dtype == object else array
     except ValueError as error:
         raise InputError(
@@ -117,9 +117,7 @@ def _labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     import pandas as pd
 
     labelled = ~pd.isna(values)
-    labelled[labelled] = values[labelled] != ""
-    if all(isinstance(label, int | np.integer) for label in values[labelled]):
-        labelled[labelled] = values[labelled] != -1
+    labelled[labelled] = (values[labelled] != "") & (values[labelled] != -1)
     return values, labelled
 
 

@@ -9,7 +9,7 @@ Rows = Sequence[Sequence[str]]
 
 # A comma comes late because it may be a decimal mark.
 _DELIMITERS = "\t;|,"
-_KNOWN_NAMES = {"id", "label", "source", "target"}
+_KNOWN_NAMES = {"id", "label", "class", "source", "target"}
 _NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?|[+-]?inf|nan|na|true|false", re.IGNORECASE)
 
 
@@ -36,6 +36,8 @@ def find_start(rows: Rows) -> tuple[int, bool]:
     for number, row in enumerate(rows):
         if len(row) > 1 and _is_familiar(row):
             return number, True
+        if len(row) == width and all(row) and any(map(is_number, row)):
+            break
     for number, row in enumerate(rows):
         filled = [cell for cell in row if cell.strip()]
         numbers = sum(map(is_number, filled))

@@ -1,5 +1,6 @@
 """Where an input lives: `[name=]path[#selector]`, local or by URL, and how messages name it."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -26,7 +27,9 @@ AS_FEATURES = "as-features"
 
 def redact(text: str) -> str:
     """Remove the user, password and query string from every URL in `text`."""
-    text = re.sub(r"(?<=://)\S*@", "", text)
+    # Libraries quote URLs without their scheme too, so each part is known by its own shape.
+    text = re.sub(r"\?[^\s'\"@=]*=[^\s'\"]*", "", text)
+    text = re.sub(r"(?<=://)\S*@|[^\s/'\":]+:(?!//)\S+@", "", text)
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text)
 
 
@@ -117,9 +120,10 @@ class Spec:
     def parse(cls, text: str) -> "Spec":
         name, selector = None, ""
         named = re.fullmatch(r"([\w.\- ]+)=(.+)", text)
-        if named and not _exists(text.partition("#")[0]):
+        if named and not _exists(text) and not _exists(text.rpartition("#")[0]):
             name, text = named.groups()
-        if "#" in text and not _exists(text):
+        after_credentials = text.rpartition("@")[2] if "://" in text else text
+        if "#" in after_credentials and not _exists(text):
             text, _, selector = text.rpartition("#")
         terms = [term.strip() for term in selector.split(",") if term.strip()]
         return cls(name, Location.of(text), tuple(term for term in terms if term != AS_FEATURES), AS_FEATURES in terms)
@@ -154,4 +158,4 @@ def listed(names: Sequence[str], most: int = 12) -> str:
 
 
 def _exists(path: str) -> bool:
-    return "://" not in path and Path(path).exists()
+    return "://" not in path and os.path.exists(path)  # noqa: PTH110 (Path raises if the name is too long.)

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.inputs import arrow
+from dist_smmcl.inputs.ids import PANDAS_INDEX
 from dist_smmcl.inputs.locations import Location, natural_order
 from dist_smmcl.inputs.sheets import Sheet
 
@@ -36,22 +38,45 @@ class ParquetTable:
     schema: pa.Schema
     groups: tuple[RowGroup, ...]
 
+    @property
+    def names(self) -> list[str]:
+        """The columns, among them the row index of pandas under a name that marks it as such."""
+        return list(self._stored)
+
+    @cached_property
+    def _stored(self) -> dict[str, str | range]:
+        stored: dict[str, str | range] = {name: name for name in self.schema.names}
+        index, *others = (self.schema.pandas_metadata or {}).get("index_columns") or [None]
+        if isinstance(index, dict) and len({group.file for group in self.groups}) == 1:
+            numbers = range(index["start"], index["stop"], index["step"])  # A regular index has no column.
+            if len(numbers) == self.groups[-1].stop and numbers != range(len(numbers)):
+                stored[PANDAS_INDEX] = numbers
+        elif isinstance(index, str) and not others and index.casefold() not in ("id", "label", "__null_dask_index__"):
+            stored[PANDAS_INDEX] = stored.pop(index, index)
+        return stored
+
+    def kind(self, name: str) -> pa.DataType:
+        stored = self._stored[name]
+        return pa.int64() if isinstance(stored, range) else self.schema.field(stored).type
+
     def place(self, row: int) -> str:
         return f"{self.location.origin}, row {row} (counting from 0)"
 
     def sheet(self, names: Sequence[str]) -> Sheet:
         """Read some columns whole."""
+        stored = [self._stored[name] for name in names]
         tables = []
         for path in dict.fromkeys(group.file for group in self.groups):
             with _open(self.location, path) as file:
-                tables.append(file.read(names))
+                tables.append(file.read([key for key in stored if isinstance(key, str)]))
         table = pa.concat_tables(tables, promote_options="permissive")
-        return Sheet(self.location.origin, {name: table[name] for name in names}, True, self.place)
+        columns = [table[key] if isinstance(key, str) else arrow.from_numpy(np.array(key)) for key in stored]
+        return Sheet(self.location.origin, dict(zip(names, columns, strict=True)), True, self.place)
 
     def reader(self, names: Sequence[str]) -> "ParquetReader":
         """Return a reader of columns of numbers, or of one column of lists."""
         width = len(names)
-        if is_list(self.schema.field(names[0]).type):
+        if is_list(self.kind(names[0])):
             width = self._list_length(names[0])
         return ParquetReader(self.location, tuple(names), self.groups, 0, (self.groups[-1].stop, width))
 

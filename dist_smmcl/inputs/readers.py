@@ -1,7 +1,7 @@
 """Readers of arrays: in memory, in a file, or computed by Dask."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,15 @@ Array = Any
 
 def reader_of(array: Array, origin: str) -> Reader:
     """Return a reader of an array. A vector is one column, and further axes are flattened."""
+    # The estimator checks of scikit-learn look for the wording of the first and last messages.
+    if array.dtype.kind == "c":
+        raise InputError(f"{origin}: Complex data not supported. Give the real and imaginary parts as columns.")
     if array.dtype.kind not in "biuf":
         raise InputError(f"{origin}: holds values of type {array.dtype}. A view must be an array of real numbers.")
-    if not array.shape or 0 in array.shape:
-        raise InputError(f"{origin}: has shape {array.shape}. A view needs at least one row and one column.")
+    if not array.shape or not array.shape[0]:
+        raise InputError(f"{origin}: has no rows. Check that it was saved completely.")
+    if 0 in array.shape:
+        raise InputError(f"{origin}: has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required.")
     if sparse.issparse(array):
         return MemoryReader(_canonical(array))
     if isinstance(array, np.ndarray):
@@ -53,7 +58,7 @@ class MemoryReader:
 class StoredReader:
     """Rows `start:stop` of an array that fetches what is sliced from it."""
 
-    array: Array
+    array: Array = field(repr=False)
     start: int
     stop: int
     sparse: bool = False

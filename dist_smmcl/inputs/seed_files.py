@@ -62,9 +62,9 @@ def _open(spec: Spec, size: int | None) -> tuple[Sheet, str]:
             from dist_smmcl.inputs.parquet import open_parquet
 
             table = open_parquet(spec.location)
-            names = table.schema.names
+            names = table.names
             label = _label_column(spec, names)
-            return table.sheet([name for name in names if not table.schema.field(name).type.num_fields]), label
+            return table.sheet([name for name in names if not table.kind(name).num_fields]), label
         case "text" | "xlsx":
             sheet = read_sheet(spec.location)
             if len(sheet.columns) == 1:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any
 
 import numpy as np
@@ -78,6 +78,14 @@ def _read_delimited(location: Location) -> Sheet:
     if width == 1 and rows[start][0].strip().casefold() != "label":  # Blank lines above may be rows without a value.
         start, has_header = 0, has_header and start == 0
 
+    if not has_header:
+        for line, row in enumerate(rows[:start], 1):
+            if "".join(row).strip() and not row[0].startswith(("#", "sep=")):
+                raise InputError(
+                    f"{location.origin}, line {line}: is not a header for the {width} columns below it. Give every "
+                    "column a name, and use a decimal point if commas separate the cells."
+                )
+
     def records() -> Iterator[tuple[int, list[str]]]:
         """Parse the file again, slowly, for the line numbers that only messages need."""
         with _open_text(location) as text:
@@ -136,6 +144,15 @@ def _read_xlsx(location: Location) -> Sheet:
 
     with location.open() as file:
         book = openpyxl.load_workbook(file, data_only=True)
+        formulas = openpyxl.load_workbook(file)
+    for page in book.worksheets:
+        for cell in chain.from_iterable(page.iter_rows()):
+            # A formula's result is saved by spreadsheets, but not by scripts.
+            if cell.value is None and cell.data_type == "n" and formulas[page.title][cell.coordinate].data_type == "f":
+                raise InputError(
+                    f"{location.origin}, cell {cell.coordinate}: is a formula that was never calculated. "
+                    "Open and save the file in a spreadsheet, or store the cell as text."
+                )
     pages = [[[_shown(cell) for cell in row] for row in page.iter_rows()] for page in book.worksheets]
     pages = [rows for rows in pages if any(map(any, rows))]
     if not pages:
@@ -164,6 +181,7 @@ def _named(
     location: Location, header: Sequence[str] | None, columns: list[arrow.Column], place: Callable[[int], str]
 ) -> Sheet:
     names = [name.strip().strip('"') for name in header] if header else [""] * len(columns)
+    names[0] = names[0].removeprefix("# ")  # As `numpy.savetxt` writes a header.
     named = []
     for number, (name, column) in enumerate(zip(names, columns, strict=True), 1):
         if name or len(columns) == 1 or not arrow.is_blank(column).all():
@@ -171,9 +189,8 @@ def _named(
             named.append((name if name or is_index else str(number), column))
     if not named:
         raise _empty(location)
-    for name, count in Counter(
-        name.casefold() if name.casefold() in ("id", "label") else name for name, _ in named
-    ).items():
+    keys = (name.casefold() if name.casefold() in ("id", "label") else name for name, _ in named)
+    for name, count in Counter(keys).items():
         if count > 1:
             raise InputError(f"{location.origin}: {count} columns are called {name!r}. Rename or remove all but one.")
     return Sheet(location.origin, dict(named), header is not None, place)

@@ -16,6 +16,8 @@ class Source:
     view: View
     ids: pa.Array | None = None
     may_be_graph: bool = True
+    empty_tail: int = 0
+    """How many of the last rows are empty. They lack the view, or else a spreadsheet left them behind."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from dist_smmcl.inputs.values import validate
 from dist_smmcl.inputs.views import View
 
 _ENDS = (("source", "target"), ("src", "dst"), ("from", "to"))
+_TOTALS = ("total", "totals", "grand total", "sum")
 _NEVER_FEATURES = ("label", "audit", "__null_dask_index__")
 
 
@@ -30,7 +31,11 @@ def open_sheet_views(spec: Spec, is_graph: bool) -> Sequence[Source | EdgeList]:
         ids = unique_ids(sheet.columns[key], sheet.place)
     matrix = read_numbers(sheet, names)
     reader = reader_of(matrix, spec.origin)
-    validate(matrix, lambda row, column: f"{sheet.place(row)}, column {names[column]!r}")
+    _, present = validate(matrix, lambda row, column: f"{sheet.place(row)}, column {names[column]!r}")
+    if ids is None:
+        return [Source(View("", spec.origin, reader), empty_tail=int(present[::-1].argmax()))]
+    if ids[-1].as_py().casefold() in _TOTALS and np.isclose(matrix[-1], np.nansum(matrix[:-1], axis=0)).any():
+        raise InputError(f"{sheet.place(len(sheet) - 1)}: is a row of totals, not an item to label. Remove it.")
     return [Source(View("", spec.origin, reader), ids)]
 
 
@@ -39,16 +44,16 @@ def open_parquet_views(spec: Spec, is_graph: bool) -> Sequence[Source | EdgeList
     from dist_smmcl.inputs.parquet import is_list, is_numeric, open_parquet
 
     table = open_parquet(spec.location)
-    if is_graph or _is_edge_list(spec, table.schema.names):
-        return [_edge_list(spec, table.sheet(table.schema.names))]
-    key, names = _split_columns(spec, table.schema.names)
+    if is_graph or _is_edge_list(spec, table.names):
+        return [_edge_list(spec, table.sheet(table.names))]
+    key, names = _split_columns(spec, table.names)
     ids = None if key is None else unique_ids(table.sheet([key]).columns[key], table.place)
-    lists = [name for name in names if is_list(table.schema.field(name).type)]
+    lists = [name for name in names if is_list(table.kind(name))]
     views = [View(name, f"{spec.origin}#{name}", table.reader([name])) for name in lists]
     scalars = [name for name in names if name not in lists]
-    if scalars and (not lists or spec.chosen(table.schema.names)):
+    if scalars and (not lists or spec.chosen(table.names)):
         for name in scalars:
-            if not is_numeric(kind := table.schema.field(name).type):
+            if not is_numeric(kind := table.kind(name)):
                 raise InputError(
                     f"{spec.origin}: column {name!r} holds {kind}, not numbers. Call it 'id' if it names the rows, "
                     f"or leave it out by adding '#-{name}' to the path."

@@ -1,13 +1,14 @@
 """The check that every block of every view passes through."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from dist_smmcl.errors import InputError
 
-Block = np.ndarray | sparse.csr_array
+Block: TypeAlias = np.ndarray | sparse.csr_array
 Place = Callable[[int, int], str]
 """Names a block's row and column for a message."""
 
@@ -16,14 +17,14 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 def validate(block: Block, place: Place, *, is_graph: bool = False) -> tuple[Block, np.ndarray]:
     """Return the block with its all-NaN rows zeroed, and a mask of the other rows."""
-    present = np.ones(block.shape[0], bool)
+    present: np.ndarray = np.ones(block.shape[0], bool)
     if not _surely_in_range(_stored(block)):
         if isinstance(block, np.ndarray):
-            present = ~np.isnan(block).all(axis=1)
+            present = np.asarray(~np.isnan(block).all(axis=1))
             block = np.where(present[:, None], block, 0)
-        remedy = "Fill it in or correct it; if the row lacks this view, leave the whole row empty (NaN)."
+        remedy = "Give a finite number; if the row lacks this view, leave the whole row empty (NaN)."
         values = _stored(block)
-        _refuse(block, ~np.isfinite(values), place, f"is not a finite number. {remedy}")
+        _refuse(block, ~np.isfinite(values), place, f"cannot be used. {remedy}")
         _refuse(block, np.abs(values) > np.float64(_LARGEST), place, "is too large for float32. Rescale the column.")
     if is_graph:
         _refuse(block, _stored(block) < 0, place, "is a negative edge weight. Remove the edge or make it positive.")

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -112,7 +113,7 @@ def _upload(draft: Path, location: Location) -> None:
     except Exception as error:  # The cause is dropped, as it may quote credentials.
         raise OSError(f"{location.origin}: cannot be written ({redact(str(error))}).") from None
     finally:
-        if filesystem.exists(staged):
+        with suppress(Exception):  # It is gone already, unless the upload failed.
             filesystem.rm(staged, recursive=True)
 
 
