@@ -68,7 +68,7 @@ class ParquetTable:
         tables = []
         for path in dict.fromkeys(group.file for group in self.groups):
             with _open(self.location, path) as file:
-                tables.append(file.read([key for key in stored if isinstance(key, str)]))
+                tables.append(file.read([key for key in stored if isinstance(key, str)], use_threads=False))
         table = pa.concat_tables(tables, promote_options="permissive")
         columns = [table[key] if isinstance(key, str) else arrow.from_numpy(np.array(key)) for key in stored]
         return Sheet(self.location.origin, dict(zip(names, columns, strict=True)), True, self.place)
@@ -83,7 +83,7 @@ class ParquetTable:
     def _list_length(self, name: str) -> int:
         for group in self.groups:
             with _open(self.location, group.file) as file:
-                for batch in file.iter_batches(256, [group.number], [name]):
+                for batch in file.iter_batches(256, [group.number], [name], use_threads=False):
                     if (lengths := arrow.to_numpy(pc.list_value_length(batch[name]))).any():
                         return int(lengths[lengths > 0][0])
         raise InputError(f"{self.location.origin}: column {name!r} is empty in every row. Choose another after '#'.")
@@ -125,7 +125,7 @@ class ParquetReader:
     def _decode(self, group: RowGroup) -> np.ndarray:
         pieces, start = [], group.start
         with _open(self.location, group.file) as file:
-            for batch in file.iter_batches(2**13, [group.number], self.columns):
+            for batch in file.iter_batches(2**13, [group.number], self.columns, use_threads=False):
                 columns = [batch[name] for name in self.columns]
                 if is_list(columns[0].type):
                     pieces.append(self._stack_lists(columns[0], start))
@@ -203,4 +203,4 @@ def _open(location: Location, path: str) -> Iterator[pq.ParquetFile]:
             yield file
     else:
         with location.filesystem()[0].open(path, "rb") as stream:
-            yield pq.ParquetFile(stream)
+            yield pq.ParquetFile(stream, pre_buffer=False)  # Keeps the Python file off Arrow's I/O threads.

@@ -71,6 +71,7 @@ def _read_delimited(location: Location) -> Sheet:
         raise _empty(location)
     if "\0" in lines[0]:
         raise InputError(f"{location.origin}: this is not UTF-8 text. Save the file as 'CSV UTF-8'.")
+    csv.field_size_limit(2**31 - 1)  # To a wrong delimiter, a wide table's whole line is one cell.
     delimiter = find_delimiter(lines)
     rows = list(csv.reader(lines, delimiter=delimiter))
     start, has_header = find_start(rows)
@@ -98,11 +99,18 @@ def _read_delimited(location: Location) -> Sheet:
     with _open_text(location) as text:
         for _ in islice(csv.reader(text, delimiter=delimiter), start + has_header):
             pass
-        body = text.read().encode()
+        # An Arrow thread that still holds a Python object when the interpreter exits aborts the process.
+        # So the bytes go into Arrow's own memory, and the parser, which calls back, runs on this thread.
+        body, quotes = pa.BufferOutputStream(), 0
+        while piece := text.read(2**22):
+            body.write(piece.encode())
+            quotes += piece.count('"')
+        if not body.tell():
+            body.write(b"\n")
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(body or b"\n"),
-            pyarrow.csv.ReadOptions(column_names=keys, block_size=2**24),
+            pa.BufferReader(body.getvalue()),
+            pyarrow.csv.ReadOptions(column_names=keys, block_size=2**24, use_threads=False),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,
                 newlines_in_values=True,
@@ -124,7 +132,7 @@ def _read_delimited(location: Location) -> Sheet:
     def place(row: int) -> str:
         return f"{location.origin}, line {line_numbers()[row]}"
 
-    if body.count(b'"') % 2 and len(table) and arrow.matches(table.columns[-1][-1:], r"[\r\n]").any():
+    if quotes % 2 and len(table) and arrow.matches(table.columns[-1][-1:], r"[\r\n]").any():
         raise InputError(f"{location.origin}: a quote is never closed, in row {len(table)} of the table. Remove it.")
     columns = [unprotect(column) for column in table.columns]
     if has_header and any(name != name.strip() for name in rows[start]):  # Typed as `id, label`.

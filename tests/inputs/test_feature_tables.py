@@ -74,3 +74,8 @@ def test_empty_rows_lack_the_view_unless_they_trail_past_every_view(write):
     np.save("four.npy", np.ones((4, 2)))
     assert open_collection(["x.csv"]).size == 3
     assert open_collection(["x.csv", "four.npy"]).views[0].read(0, 9)[1].tolist() == [True, False, True, False]
+
+
+def test_a_line_may_be_very_long(write):
+    line = ",".join(["0." + "5" * 200] * 1000)
+    assert open_collection([write("x.csv", f"{line}\n{line}\n")]).views[0].shape == (2, 1000)
