@@ -1,0 +1,1 @@
+"""The curriculum loop and its parts: teachers, ADMM, learners and fusion."""

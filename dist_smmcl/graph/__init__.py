@@ -1,0 +1,1 @@
+"""From views to graphs: reduction, neighbours, edge weights and Laplacians."""

@@ -1,0 +1,1 @@
+"""Numerical kernels, from arrays to arrays."""

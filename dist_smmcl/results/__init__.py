@@ -1,0 +1,1 @@
+"""What a run hands back: labels, support, an estimate of its accuracy, and tables."""

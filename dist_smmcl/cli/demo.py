@@ -1,0 +1,50 @@
+"""The demo: scikit-learn's copy of the UCI handwritten digits (Alpaydin and Kaynak), as two views."""
+
+import csv
+import tempfile
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+from msgspec import structs
+
+from dist_smmcl.cli.commands import label
+from dist_smmcl.cli.request import Request
+from dist_smmcl.errors import InputError
+
+SEEDS_PER_CLASS = 3
+
+
+def demo(request: Request, folder: Path | None) -> None:
+    """Write the inputs as a user would have them, label them, and compare with the digits' true labels."""
+    from sklearn.datasets import load_digits
+
+    if folder is not None and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} is in use. Give --folder a new or empty folder.")
+    pixels, truth = load_digits(return_X_y=True)
+    rng = np.random.default_rng(0)
+    seeds = np.concatenate(
+        [rng.choice(np.flatnonzero(truth == digit), SEEDS_PER_CLASS, replace=False) for digit in range(10)]
+    )
+    print(
+        f"Labelling {len(truth):,} handwritten digits from {len(seeds)} seeds; the views are their two halves.",
+        flush=True,
+    )
+
+    with nullcontext(str(folder)) if folder else tempfile.TemporaryDirectory(prefix="dist-smmcl-") as name:
+        top, bottom, seeds_file, store, out = (
+            Path(name, file) for file in ("top.npy", "bottom.npy", "seeds.csv", "store.zarr", "labels.csv")
+        )
+        Path(name).mkdir(parents=True, exist_ok=True)
+        np.save(top, pixels[:, :32])
+        np.save(bottom, pixels[:, 32:])
+        seeds_file.write_text("id,label\n" + "".join(f"{row},{truth[row]}\n" for row in np.sort(seeds)))
+        label(
+            structs.replace(
+                request, views=[str(top), str(bottom)], labels=[str(seeds_file)], store=str(store), out=str(out)
+            )
+        )
+        with out.open() as file:
+            right = np.array([row["label"] for row in csv.DictReader(file)]) == truth.astype(str)
+    print(f"True accuracy on the rows that were not seeds: {np.delete(right, seeds).mean():.1%}")
+    print(f"The files are in {folder}." if folder else "Add --folder NAME to keep the files.")

@@ -1,0 +1,83 @@
+"""What a command or a job file asks for. Each field is an option of `label` and a key of a job file."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, structs
+
+from dist_smmcl.errors import InputError
+from dist_smmcl.settings import Settings
+
+
+class Request(Struct, frozen=True, forbid_unknown_fields=True):
+    views: Annotated[
+        list[str], Meta(title="[NAME=]FILE[#KEY]", description="features of the rows; omit to reuse the store's")
+    ] = []
+    graphs: Annotated[
+        list[str], Meta(title="[NAME=]FILE[#KEY]", description="an adjacency matrix or an edge list")
+    ] = []
+    labels: Annotated[
+        list[str], Meta(title="FILE", description="a table of id,label; together, the whole seed set")
+    ] = []
+    store: Annotated[str, Meta(title="FOLDER|URL", description="keeps graphs, checkpoints and runs")] = ""
+    out: Annotated[str, Meta(title="FILE", description="the labels, as .csv, .tsv, .parquet or .zarr")] = ""
+    min_precision: Annotated[
+        float, Meta(description="mark the rows that can be accepted at this precision", ge=0, lt=1)
+    ] = 0.0
+    class_shares: Annotated[
+        dict[str, float], Meta(title="CLASS=SHARE", description="a class's known share of all rows")
+    ] = {}
+    set_aside_bad_seeds: Annotated[
+        bool, Meta(description="list conflicting or unknown seeds and go on without them")
+    ] = False
+    workers: Annotated[
+        int, Meta(description="run on a local cluster of this many processes, not on threads", ge=0, le=1024)
+    ] = 0
+    memory_limit: Annotated[
+        str, Meta(title="SIZE", description="of each local worker, or of this process, such as 4GiB")
+    ] = ""
+    scheduler: Annotated[str, Meta(title="ADDRESS", description="run on this Dask cluster")] = ""
+    shard_rows: Annotated[bool, Meta(description="shard solves by rows even if they fit one worker")] = False
+    quiet: Annotated[bool, Meta(description="show no progress")] = False
+    settings: dict[str, Any] = {}
+
+
+def make_request(given: dict[str, Any], origin: str) -> Request:
+    """Validate the options of a command, or the keys of a job file, among which settings may stand directly."""
+    settings = {name: given[name] for name in Settings.__struct_fields__ if name in given}
+    rest = {name: value for name, value in given.items() if name not in settings}
+    if "settings" in rest:
+        raise InputError(f"{origin}: there is no [settings] table. Write settings beside the other keys.")
+    rest |= {name: [rest[name]] for name in ("views", "graphs", "labels") if isinstance(rest.get(name), str)}
+    try:
+        msgspec.convert(settings, Settings)
+        request = msgspec.convert(rest | {"settings": settings}, Request)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{origin}: {error}. `dist-smmcl label --help` lists the options.") from None
+    if request.workers and request.scheduler:
+        raise InputError(
+            f"{origin}: `workers` starts a local cluster and `scheduler` joins one. Give only one of them."
+        )
+    return request
+
+
+def read_job_file(path: Path) -> Request:
+    """Read a TOML job file. Relative paths in it start from its own folder."""
+    try:
+        request = make_request(tomllib.loads(path.read_text("utf-8-sig")), str(path))
+    except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"{path}: cannot be read as a TOML job file: {error}.") from None
+
+    def located(target: str) -> str:
+        return target if not target or "://" in target else str(path.parent.absolute() / Path(target).expanduser())
+
+    def located_spec(spec: str) -> str:
+        name = re.match(r"([\w.\-]+=)?", spec)
+        assert name is not None
+        return name[0] + located(spec[name.end() :])
+
+    specs = {name: list(map(located_spec, getattr(request, name))) for name in ("views", "graphs", "labels")}
+    return structs.replace(request, store=located(request.store), out=located(request.out), **specs)

@@ -1,0 +1,173 @@
+"""Where tasks run: Dask's threads in this process, or the workers of a Dask cluster."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the thread pools are looked up)
+from threadpoolctl import ThreadpoolController
+
+from dist_smmcl import store
+from dist_smmcl.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+T = TypeVar("T")
+WORKER_WAIT_S = 600
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """What the smallest worker has. Without a cluster, this process is the one worker."""
+
+    workers: int
+    threads: int
+    memory: int
+    clustered: bool
+
+
+class Engine:
+    """Runs lists of independent tasks. A task keeps no state, so Dask can rerun it when a worker is lost."""
+
+    def __init__(self, client: "Client | None" = None, memory: int = 0) -> None:
+        """`memory` is what this process may use, if there is no `client`."""
+        self.client, self.cache_bytes = client, 0
+        if client is None:
+            from dask.system import CPU_COUNT
+
+            self.capacity = Capacity(1, CPU_COUNT, memory, clustered=False)
+        else:
+            workers = self.workers().values()
+            memory = min(worker["memory_limit"] or sys.maxsize for worker in workers)
+            self.capacity = Capacity(
+                len(workers), min(worker["nthreads"] for worker in workers), memory, clustered=True
+            )
+        self.threads = self.capacity.threads
+
+    def workers(self, at_least: int = 1) -> dict[str, Any]:
+        """Return the cluster's workers by address, once there are enough."""
+        assert self.client is not None
+        self.client.wait_for_workers(at_least, timeout=WORKER_WAIT_S)
+        return self.client.scheduler_info(n_workers=-1)["workers"]
+
+    def run(self, tasks: Sequence[Callable[[], T]], finished: Callable[[], None]) -> list[T]:
+        """Return the tasks' results in order, calling `finished` after each task."""
+        if self.client is None:
+            from dask.local import get_sync
+            from dask.task_spec import Task
+            from dask.threaded import get
+
+            graph = {("task", i): Task(("task", i), task) for i, task in enumerate(tasks)}
+            hooks = (None, None, None, lambda *_: finished(), None)
+            schedule = get_sync if min(self.threads, len(tasks)) <= 1 else partial(get, num_workers=self.threads)
+            return list(schedule(graph, list(graph), callbacks=[hooks]))
+
+        from distributed import as_completed
+
+        futures = self.client.map(
+            dist_smmcl_task, [partial(_on_worker, task, self.cache_bytes) for task in tasks], pure=False
+        )
+        try:
+            for future in as_completed(futures, loop=self.client.loop):
+                if future.status != "finished":
+                    future.result()
+                finished()
+            return self.client.gather(futures)
+        except BaseException:
+            if self.client.status == "running":
+                self.client.cancel(futures)
+            raise
+
+
+def dist_smmcl_task(task: Callable[[], T]) -> T:
+    """Give every task one recognisable name on the cluster's dashboard."""
+    return task()
+
+
+@contextmanager
+def open_engine(workers: int = 0, scheduler: str = "", memory_limit: str = "") -> Iterator[Engine]:
+    """Yield an engine on a new local cluster, on a scheduler, on the active client, or else on threads."""
+    from dask.utils import parse_bytes
+
+    try:
+        memory = parse_bytes(memory_limit) if memory_limit else _machine_memory() // max(workers, 1)
+    except ValueError:
+        raise InputError(f"the memory limit {memory_limit!r} is not a size. Write it like 4GiB.") from None
+    with ExitStack() as stack:
+        stack.enter_context(_one_blas_thread())
+        stack.callback(store.cache.resize, 0)
+        client: Client | None
+        if workers:
+            client = _local_client(stack, workers, memory)
+        elif scheduler:
+            client = stack.enter_context(_connect(scheduler))
+        else:
+            client = _active_client()
+        yield Engine(client, memory)
+        if client is not None and not workers:
+            client.run(_drop_cache, on_error="ignore")
+
+
+def _local_client(stack: ExitStack, workers: int, memory: int) -> "Client":
+    from distributed import Client, LocalCluster
+
+    cluster = LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        memory_limit=memory,
+        host="127.0.0.1",
+        dashboard_address=None,
+        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        silence_logs=logging.CRITICAL,
+    )
+    return stack.enter_context(Client(stack.enter_context(cluster)))
+
+
+def _connect(scheduler: str) -> "Client":
+    from distributed import Client
+
+    try:
+        return Client(scheduler)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach the scheduler at {scheduler}: {error}. Check its address.") from error
+
+
+def _active_client() -> "Client | None":
+    from distributed import default_client
+
+    try:
+        return default_client()
+    except ValueError:
+        return None
+
+
+def _machine_memory() -> int:
+    from distributed.system import MEMORY_LIMIT
+
+    return MEMORY_LIMIT
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _one_blas_thread() -> Any:
+    """Tasks are the unit of parallelism, and one BLAS thread sums in the same order on every machine."""
+    return _thread_pools().limit(limits=1)
+
+
+def _on_worker(task: Callable[[], T], cache_bytes: int) -> T:
+    _one_blas_thread()
+    store.cache.resize(cache_bytes)
+    return task()
+
+
+def _drop_cache() -> None:
+    store.cache.resize(0)

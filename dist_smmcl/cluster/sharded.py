@@ -1,0 +1,164 @@
+"""The CG operator with its rows sharded over Dask actors, for graphs that no one worker can hold."""
+
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+from scipy import sparse
+
+from dist_smmcl.cluster.blocks import even_bounds, spans
+from dist_smmcl.cluster.system import System
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.linalg.cg import Shard, conjugate_gradients
+from dist_smmcl.store import Ref, Shelf, cache
+
+ATTEMPTS = 4
+LOST = (OSError, RuntimeError, ValueError, CancelledError)
+"""What Dask raises, depending on the moment, when an actor's worker has gone."""
+HALO_ROWS = 1 << 19
+"""Halo rows per message, which bounds the buffers on both sides."""
+
+
+class ShardActor:
+    """One worker's row blocks of a system, and their part of CG's vectors."""
+
+    def __init__(self, system: System, shares: list[range], number: int) -> None:
+        cache.resize(0)  # the plan gives the cache's memory to the shard
+        self.system, self.blocks, self.number, self.scale = system, shares[number], number, system.scale.get()
+        starts = np.array([system.bounds[share.start] for share in shares] + [system.bounds[-1]])
+        own = slice(starts[number], starts[number + 1])
+        blocks = [system.scaled(block, self.scale) for block in self.blocks]
+        read = np.zeros(len(self.scale), bool)
+        for block in blocks:
+            read[block.indices] = True
+        read[own] = False
+        halo, size = np.flatnonzero(read), own.stop - own.start
+        renumbered = np.empty(len(read), np.int32)
+        renumbered[own], renumbered[halo] = np.arange(size), size + np.arange(len(halo))
+        for i, block in enumerate(blocks):
+            shape = (block.shape[0], size + len(halo))
+            blocks[i] = sparse.csr_array((block.data, renumbered[block.indices], block.indptr), shape)
+        self.shard = Shard(blocks)
+        parts = np.split(halo, np.searchsorted(halo, starts[1:-1]))
+        self.wanted = [(part - start).astype(np.int32) for part, start in zip(parts, starts, strict=False)]
+        self.offered: dict[int, np.ndarray] = {}
+        self.peers: list[Any] = []
+
+    def meet(self, peers: list[Any]) -> None:
+        """Tell every other shard which of its rows this one reads."""
+        self.peers = peers
+        for peer, rows in zip(peers, self.wanted, strict=True):
+            if len(rows):
+                peer.subscribe(self.number, rows).result()
+
+    # Peers call these two while this shard is busy calling theirs. Coroutines run on the worker's event loop,
+    # not on its one actor thread, so the calls cannot block each other.
+    async def subscribe(self, reader: int, rows: np.ndarray) -> None:
+        self.offered[reader] = rows
+
+    async def boundary(self, reader: int, start: int) -> np.ndarray:
+        return self.shard.direction.take(self.offered[reader][start : start + HALO_ROWS], axis=0)
+
+    def apply(self) -> np.ndarray:
+        at = self.shard.size
+        for peer, rows in zip(self.peers, self.wanted, strict=True):
+            for start in range(0, len(rows), HALO_ROWS):
+                values = peer.boundary(self.number, start).result()
+                self.shard.direction[at : at + len(values)] = values
+                at += len(values)
+        return self.shard.apply()
+
+    def residual(self) -> np.ndarray:
+        return self.shard.residual()
+
+    def descend(self, step: np.ndarray) -> np.ndarray:
+        return self.shard.descend(step)
+
+    def turn(self, step: np.ndarray, momentum: np.ndarray) -> None:
+        self.shard.turn(step, momentum)
+
+    def load(self, columns: slice) -> None:
+        self.system.load(self.shard, self.blocks, columns, self.scale)
+
+    def save(self, columns: slice, shelf: Shelf) -> list[Ref]:
+        return self.system.save(self.shard, self.blocks, columns, self.scale, shelf)
+
+    def close(self) -> None:
+        """Free the memory now, and let go of the peers, who would otherwise keep each other alive."""
+        vars(self).clear()
+
+
+class ShardedOperator:
+    """Passes each step of CG to all shards at once."""
+
+    def __init__(self, work: Workspace, system: System, workers: list[str]) -> None:
+        assert work.engine.client is not None
+        self.client, blocks = work.engine.client, len(system.weights)
+        shares = [range(share.start, share.stop) for share in spans(even_bounds(blocks, len(workers)))]
+        self.futures = [
+            # Loosely pinned, so that the loss of its worker does not leave the task waiting for ever.
+            self.client.submit(
+                ShardActor,
+                system,
+                shares,
+                number,
+                actor=True,
+                workers=[worker],
+                allow_other_workers=True,
+                key=f"dist_smmcl_shard-{uuid4().hex}",
+            )
+            for number, worker in enumerate(workers)
+        ]
+        self.actors: list[Any] = []
+
+    def start(self) -> None:
+        self.actors = [future.result() for future in self.futures]
+        self.call("meet", self.actors)
+
+    def call(self, method: str, *arguments: Any) -> list[Any]:
+        return [reply.result() for reply in [getattr(actor, method)(*arguments) for actor in self.actors]]
+
+    def residual(self) -> np.ndarray:
+        return np.vstack(self.call("residual"))
+
+    def apply(self) -> np.ndarray:
+        return np.vstack(self.call("apply"))
+
+    def descend(self, step: np.ndarray) -> np.ndarray:
+        return np.vstack(self.call("descend", step))
+
+    def turn(self, step: np.ndarray, momentum: np.ndarray) -> None:
+        self.call("turn", step, momentum)
+
+    def close(self) -> None:
+        for actor in self.actors:
+            with suppress(*LOST):
+                actor.close().result()
+        self.client.cancel(self.futures)
+
+
+def solve_sharded(work: Workspace, system: System, shelf: Shelf) -> list[tuple[list[Ref], int]]:
+    """Return the pieces and iteration count of each column block.
+
+    When a worker is lost, the rows are sharded anew and only the column block in hand is solved again.
+    """
+    solved: list[tuple[list[Ref], int]] = []
+    failures = 0
+    while True:
+        workers = sorted(work.engine.workers(at_least=work.plan.fewest_shards))[: len(system.weights)]
+        operator = ShardedOperator(work, system, workers)
+        try:
+            operator.start()
+            for columns in system.column_blocks()[len(solved) :]:
+                operator.call("load", columns)
+                iterations = conjugate_gradients(operator, system.tolerance)
+                solved.append(([ref for refs in operator.call("save", columns, shelf) for ref in refs], iterations))
+            return solved
+        except LOST:
+            failures += 1
+            if failures == ATTEMPTS or set(workers) <= set(work.engine.workers()):
+                raise
+        finally:
+            operator.close()

@@ -1,0 +1,46 @@
+"""A graph system as a task receives it: references and a rule for the right-hand side, but no data."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from dist_smmcl.linalg.cg import Shard, scaled_block
+from dist_smmcl.linalg.lanes import LANES
+from dist_smmcl.store import Ref, Shelf, SparseRef
+
+
+@dataclass(frozen=True)
+class System:
+    """(diag(δ) − W) X = B, over the rows whose `scale` δ^-½ is not zero; X is zero on the others."""
+
+    weights: Sequence[SparseRef]
+    bounds: Sequence[int]
+    scale: Ref
+    right_side: Callable[[int, slice], np.ndarray]
+    """Returns some columns of one row block of B."""
+    columns: int
+    tolerance: float
+
+    def column_blocks(self) -> list[slice]:
+        return [slice(start, min(start + LANES, self.columns)) for start in range(0, self.columns, LANES)]
+
+    def scaled(self, block: int, scale: np.ndarray) -> sparse.csr_array:
+        return scaled_block(self.weights[block].get(), self.bounds[block], scale)
+
+    def load(self, shard: Shard, blocks: range, columns: slice, scale: np.ndarray) -> None:
+        """Put some columns of B into the shard that holds `blocks`."""
+        for own, block in enumerate(blocks):
+            shard.load(own, self.right_side(block, columns) * self._rows(scale, block))
+
+    def save(self, shard: Shard, blocks: range, columns: slice, scale: np.ndarray, shelf: Shelf) -> list[Ref]:
+        """Put the shard's part of those columns of X on a shelf."""
+        width = columns.stop - columns.start
+        return [
+            shelf.put(shard.solution(own)[:, :width] * self._rows(scale, block), cached=False)
+            for own, block in enumerate(blocks)
+        ]
+
+    def _rows(self, scale: np.ndarray, block: int) -> np.ndarray:
+        return scale[self.bounds[block] : self.bounds[block + 1], None]

@@ -1,0 +1,88 @@
+"""What every stage of a job works with: an engine for its tasks, and places for their arrays."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from typing import Any, Protocol, TypeVar
+from uuid import uuid4
+
+from dist_smmcl.cluster.engine import Engine
+from dist_smmcl.cluster.plan import Plan
+from dist_smmcl.store import Shelf, Store
+
+T = TypeVar("T")
+
+
+class Progress(Protocol):
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        """Hear that `done` of the `total` tasks that `stage` has submitted so far are finished."""
+
+
+class Workspace:
+    """Runs a job's stages. With a store, a stage that was committed before is not run again."""
+
+    def __init__(
+        self, engine: Engine, plan: Plan, store: Store | None = None, progress: Progress | None = None
+    ) -> None:
+        self.engine, self.plan, self.store, self._progress = engine, plan, store, progress
+        self.seconds: dict[str, float] = {}
+        self.reused: list[str] = []
+        self._stage, self._submitted = "", 0
+        engine.threads, engine.cache_bytes = plan.threads, plan.cache_bytes
+
+    @classmethod
+    def inside_task(cls, plan: Plan) -> "Workspace":
+        """Return a workspace that runs a whole small job on the calling thread, in memory."""
+        return cls(Engine(), replace(plan, threads=1, slots=1, fewest_shards=1, scratch_in_memory=True))
+
+    def map(self, function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+        """Run `function` as one task per set of arguments. It is pickled with all that it refers to."""
+        tasks = [partial(function, *each) for each in zip(*arguments, strict=True)]
+        done = count(self._submitted + 1)
+        self._submitted += len(tasks)
+        return self.engine.run(tasks, lambda: self._report(next(done)))
+
+    def call(self, function: Callable[[], T]) -> T:
+        """Run one task."""
+        return self.map(lambda _: function(), [0])[0]
+
+    def stage(self, name: str, key: str, record_type: type[T], build: Callable[[Shelf], T]) -> T:
+        """Return the record committed under `key`, or `build` it on a fresh shelf and commit it.
+
+        The first word of `name` is the kind of the record in the store.
+        """
+        kind = name.split()[0]
+        if self.store is not None and (record := self.store.find(kind, key, record_type)) is not None:
+            self.reused.append(name)
+            return record
+        with self.timed(name):
+            if self.store is None:
+                return build(Shelf())
+            return self.store.commit(kind, key, build(self.store.attempt(kind)))
+
+    @contextmanager
+    def timed(self, name: str) -> Iterator[None]:
+        """Report the tasks run inside as the stage `name`, and record its time."""
+        start, self._stage, self._submitted = time.perf_counter(), name, 0
+        self._report(0)
+        yield
+        self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
+
+    @contextmanager
+    def scratch(self) -> Iterator[Shelf]:
+        """Yield a shelf for arrays that are not needed afterwards."""
+        if self.store is None or self.plan.scratch_in_memory:
+            yield Shelf()
+            return
+        shelf = Shelf(self.store.location, f"scratch/{uuid4().hex[:16]}")
+        try:
+            yield shelf
+        finally:
+            self.store.discard(shelf)
+
+    def _report(self, done: int) -> None:
+        if self._progress is not None:
+            self._progress(self._stage, done, self._submitted)

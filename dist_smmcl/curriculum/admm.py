@@ -1,0 +1,115 @@
+"""Algorithm 1: merge the teachers' difficulties into one curriculum.
+
+Eq. 8 separates by row. For the difficulties R of one candidate under V teachers it reads
+
+    min Σ_v (R_v·S_v² − γ·S_v) + α‖S*‖₂ + β‖E‖₁   subject to   S = S* + E;  S, S*, E ≥ 0.
+
+Two steps differ from the printed algorithm, which does not reach the optimum: the multipliers Z follow the
+Lagrangian of Eq. 10, and the penalty μ stays at 1.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from dist_smmcl.errors import ConvergenceError
+from dist_smmcl.linalg.lanes import LANES, below, load, maximum, splat, sqrt, store
+
+MAX_ITERATIONS = 20_000
+
+
+@dataclass(frozen=True)
+class Merged:
+    selections: np.ndarray
+    """S, shape (candidates, teachers): how strongly each teacher recommends each candidate."""
+    common: np.ndarray
+    """S*, the part of S that the teachers share. A row is non-zero exactly when √V·min(β, γ) > α."""
+    iterations: int
+
+
+def merge(difficulty: np.ndarray, alpha: float, beta: float, gamma: float, tolerance: float) -> Merged:
+    """Solve Eq. 8 for positive `difficulty`, shape (candidates, teachers); infinity marks a teacher who abstains.
+
+    Each row stops by itself, once no constraint is violated and no variable moves by more than `tolerance`, so
+    the way rows are blocked does not matter.
+    """
+    rows, teachers = difficulty.shape
+    # Dividing a row's R by c multiplies its solution by c. With its least R at 1, μ = 1 suits every row.
+    least = difficulty.min(1, keepdims=True).astype(float)
+    least[~np.isfinite(least)] = 1
+    padded = np.ones((teachers, -(-rows // LANES) * LANES))
+    padded[:, :rows] = (difficulty / least).T
+    selections, common = np.empty_like(padded), np.empty_like(padded)
+    iterations = _admm(1 / (2 * padded + 2), float(alpha), float(beta), float(gamma), tolerance, selections, common)
+    if iterations > MAX_ITERATIONS:
+        raise ConvergenceError("ADMM did not converge; move alpha away from √V·min(beta, gamma), or raise `tolerance`")
+    return Merged(selections[:, :rows].T / least, common[:, :rows].T / least, iterations)
+
+
+@njit(nogil=True, cache=True)
+def _admm(
+    inverse: np.ndarray,
+    alpha: float,
+    beta: float,
+    gamma: float,
+    tolerance: float,
+    selections: np.ndarray,
+    common: np.ndarray,
+) -> int:
+    """Iterate on LANES rows at a time. `inverse` is Eq. 21's [2R + 2μ]⁻¹, shape (teachers, rows)."""
+    teachers, rows = inverse.shape
+    state = np.empty((9, teachers * LANES))
+    s_, star_, e_, j_, l1_, l2_, z1_, z2_, z3_ = (
+        state[0],
+        state[1],
+        state[2],
+        state[3],
+        state[4],
+        state[5],
+        state[6],
+        state[7],
+        state[8],
+    )
+    zero, one, longest = splat(0.0), splat(1.0), 0
+    for first in range(0, rows, LANES):
+        state.fill(0)
+        running, iteration = (1 << LANES) - 1, 0
+        while running and iteration <= MAX_ITERATIONS:
+            iteration += 1
+            length = splat(1e-300)
+            for at in range(0, teachers * LANES, LANES):
+                target = load(star_, at) - load(l2_, at)
+                length = length + target * target
+            shrink, worst = maximum(zero, one - splat(alpha) / sqrt(length)), zero
+            for v in range(teachers):
+                at = v * LANES
+                old_s, old_star, old_e = load(s_, at), load(star_, at), load(e_, at)
+                l1, l2, z1, z2, z3 = load(l1_, at), load(l2_, at), load(z1_, at), load(z2_, at), load(z3_, at)
+                t1, t2, t3 = maximum(zero, old_s + z1), maximum(zero, old_star + z2), maximum(zero, old_e + z3)
+                j = shrink * (old_star - l2)  # Eq. 13
+                star = (l1 + l2 - old_e + old_s + j - z2 + t2) * splat(1 / 3)  # Eq. 15
+                b = (l1 - star + old_s - z3 + t3) * splat(0.5)
+                e = maximum(zero, b - splat(beta / 2)) - maximum(zero, splat(-beta / 2) - b)  # Eq. 19
+                s = load(inverse, v * rows + first) * (splat(gamma) - l1 + star + e - z1 + t1)  # Eq. 21
+                store(s_, at, s)
+                store(star_, at, star)
+                store(e_, at, e)
+                store(j_, at, j)
+                store(l1_, at, l1 + s - star - e)
+                store(l2_, at, l2 + j - star)
+                store(z1_, at, z1 + s - t1)
+                store(z2_, at, z2 + star - t2)
+                store(z3_, at, z3 + e - t3)
+                for gap in (s - star - e, j - star, s - t1, star - t2, e - t3, s - old_s, star - old_star, e - old_e):
+                    worst = maximum(worst, gap * gap)
+            settled = running & below(worst, splat(tolerance**2))
+            running -= settled
+            for lane in range(LANES if settled else 0):
+                if settled >> lane & 1:
+                    for v in range(teachers):
+                        # J equals S* at the optimum, and is exactly zero where a row is rejected.
+                        selections[v, first + lane] = max(s_[v * LANES + lane], 0.0)
+                        common[v, first + lane] = max(j_[v * LANES + lane], 0.0)
+        longest = max(longest, iteration)
+    return longest

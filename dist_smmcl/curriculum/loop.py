@@ -1,0 +1,116 @@
+"""The one curriculum loop (Algorithm 2): teach, merge, select, learn, and commit, round after round."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+from msgspec import Struct, structs
+
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.curriculum.admm import merge
+from dist_smmcl.curriculum.scores import Scores
+from dist_smmcl.settings import Settings
+from dist_smmcl.store import Ref, Shelf, fingerprint
+
+
+class Summary(Struct, frozen=True):
+    """What one round did."""
+
+    candidates: int = 0
+    admitted: int = 0
+    admm_iterations: int = 0
+    cg_iterations: int = 0
+
+
+class Round(Struct, frozen=True):
+    """A checkpoint: all that the next round needs. Round 0 knows only the seeds."""
+
+    number: int
+    finished: bool
+    scores: list[Scores]
+    admitted: Ref
+    """The round in which each row was first learned: 0 for a seed, -1 for none yet."""
+    opinions: list[Ref]
+    """For each block, one column per teacher. What they hold is up to the parts."""
+    summary: Summary = Summary()
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """The teachers' verdict on one block."""
+
+    candidates: Ref
+    """Positions."""
+    difficulty: Ref
+    """R, shape (candidates, teachers); infinite where a teacher abstains."""
+
+
+@dataclass(frozen=True)
+class Curriculum:
+    """The merged verdict on all candidates, in order of position."""
+
+    candidates: np.ndarray
+    ease: np.ndarray
+    """The row norms of S*, or of S if S* is zero throughout."""
+    unanimous: bool
+    """Whether S* has non-zero rows."""
+    recommendations: list[tuple[Ref, Ref]]
+    """For each block, its candidates and their rows of that matrix."""
+
+
+class Parts(Protocol):
+    """A preset: its teachers, its selection rule, and its learners with their fusion."""
+
+    def begin(self, shelf: Shelf) -> Round: ...
+
+    def teach(self, previous: Round, shelf: Shelf) -> list[Assessment]: ...
+
+    def select(self, previous: Round, curriculum: Curriculum) -> np.ndarray:
+        """Return the positions that this round admits."""
+
+    def learn(self, previous: Round, curriculum: Curriculum, selected: np.ndarray, shelf: Shelf) -> Round: ...
+
+
+def run_curriculum(work: Workspace, parts: Parts, settings: Settings, key: str) -> tuple[Round, list[Summary]]:
+    """Return the last round, and what each round did. Rounds committed under `key` before are not run again."""
+
+    def advance(previous: Round, shelf: Shelf) -> Round:
+        with work.scratch() as scratch:
+            curriculum, iterations = merge_assessments(work, parts.teach(previous, scratch), settings, scratch)
+            if settings.order == "random":
+                curriculum.ease[:] = np.random.default_rng([settings.random_state, previous.number]).permutation(
+                    curriculum.ease
+                )
+            selected = parts.select(previous, curriculum)
+            current = parts.learn(previous, curriculum, selected, shelf)
+        summary = Summary(len(curriculum.candidates), len(selected), iterations, current.summary.cg_iterations)
+        return structs.replace(current, summary=summary)
+
+    current = work.stage("round 0", fingerprint(key, 0), Round, parts.begin)
+    history = [current.summary]
+    while not current.finished:
+        number = current.number + 1
+        current = work.stage(f"round {number}", fingerprint(key, number), Round, partial(advance, current))
+        history.append(current.summary)
+    return current, history
+
+
+def merge_assessments(
+    work: Workspace, assessments: list[Assessment], settings: Settings, shelf: Shelf
+) -> tuple[Curriculum, int]:
+    """Run Algorithm 1 on each block of candidates, and return the curriculum and the most iterations taken."""
+
+    def merge_block(assessment: Assessment) -> tuple[np.ndarray, list[np.ndarray], list[Ref], int]:
+        merged = merge(
+            assessment.difficulty.get(), settings.alpha, settings.beta, settings.gamma, settings.tolerance / 10
+        )
+        both = [matrix.astype(settings.dtype) for matrix in (merged.selections, merged.common)]
+        norms = [np.linalg.norm(matrix, axis=1) for matrix in both]
+        return assessment.candidates.get(), norms, [shelf.put(matrix) for matrix in both], merged.iterations
+
+    candidates, norms, matrices, iterations = zip(*work.map(merge_block, assessments), strict=True)
+    unanimous = any(common.any() for _, common in norms)
+    recommendations = [(each.candidates, both[unanimous]) for each, both in zip(assessments, matrices, strict=True)]
+    ease = np.concatenate([both[unanimous] for both in norms])
+    return Curriculum(np.concatenate(candidates), ease, unanimous, recommendations), max(iterations)

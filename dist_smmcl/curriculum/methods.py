@@ -1,0 +1,69 @@
+"""From settings to a method: which graphs it needs, and which parts run on them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.curriculum.auto import AutoParts
+from dist_smmcl.curriculum.baselines import propagate
+from dist_smmcl.curriculum.learners import Classroom
+from dist_smmcl.curriculum.loop import Round, Summary, run_curriculum
+from dist_smmcl.curriculum.paper import PaperParts
+from dist_smmcl.curriculum.problem import Problem
+from dist_smmcl.curriculum.rehearsal import Rehearsal, rehearse
+from dist_smmcl.graph.build import GraphBuilder
+from dist_smmcl.graph.dataset import Dataset
+from dist_smmcl.graph.reach import nearest_seed_classes
+from dist_smmcl.settings import Settings
+from dist_smmcl.store import digest, fingerprint
+
+CANDIDATES_PER_NEIGHBOUR = 3
+"""The default searches for this many times `n_neighbors`, so that other metrics can re-rank them."""
+
+
+@dataclass(frozen=True)
+class Solved:
+    last: Round
+    history: list[Summary]
+    rehearsal: Rehearsal | None = None
+
+
+def pose(
+    work: Workspace, dataset: Dataset, settings: Settings, seeds: np.ndarray, classes: int, shares: np.ndarray | None
+) -> Problem:
+    """Build or reuse the graphs that the method needs. `seeds` holds a class or -1 per position."""
+    builder, count, neighbours, smoothed = GraphBuilder(work, dataset, settings), settings.n_neighbors, None, []
+    if settings.method != "smmcl":
+        graphs = [builder.joint(count)]
+    elif settings.preset == "paper":
+        graphs = [builder.searched(view, count) for view in range(len(dataset.names))] + dataset.given
+    else:
+        count *= CANDIDATES_PER_NEIGHBOUR
+        graphs, views = (
+            [builder.joint(count)],
+            [view for view, weight in enumerate(dataset.joining.weights) if weight > 0],
+        )
+        if len(views) + len(dataset.given) > 1:
+            graphs += [builder.reranked(view, count) for view in views] + dataset.given
+        if views:
+            neighbours, smoothed = builder.neighbours(None, count), builder.smoothed(count)
+    with work.timed("reach"):
+        nearest_seed = work.call(lambda: nearest_seed_classes(graphs, seeds))
+    key = fingerprint(dataset.key, settings, digest(seeds), None if shares is None else digest(shares))
+    return Problem(key, settings, dataset, graphs, classes, seeds, nearest_seed, shares, neighbours, smoothed)
+
+
+def run_method(work: Workspace, problem: Problem, rehearsal: Rehearsal | None = None) -> Solved:
+    """Label the rows. The default method rehearses first, unless it is given a `rehearsal`."""
+    settings, key = problem.settings, problem.key
+    if settings.method != "smmcl":
+        last = work.stage("round 1", key, Round, lambda shelf: propagate(work, problem, shelf))
+        return Solved(last, [last.summary])
+    if settings.preset == "paper":
+        return Solved(*run_curriculum(work, PaperParts(work, problem), settings, key))
+    with work.scratch() as scratch:
+        with work.timed("rehearsal"):
+            classroom = Classroom(work, problem, scratch)
+        rehearsal = rehearsal or work.stage("rehearsal", key, Rehearsal, lambda shelf: rehearse(classroom, shelf))
+        return Solved(*run_curriculum(work, AutoParts(classroom, rehearsal), settings, key), rehearsal)

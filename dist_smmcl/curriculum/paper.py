@@ -1,0 +1,121 @@
+"""The parts of `preset="paper"`: the published method, with the least that makes it well defined.
+
+A round's `opinions` are the fusion weights ω of Eq. 26.
+"""
+
+from functools import cached_property
+from math import ceil
+
+import numpy as np
+from scipy import sparse
+
+from dist_smmcl.cluster.blocks import spans
+from dist_smmcl.cluster.solve import solve
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.curriculum.loop import Assessment, Curriculum, Round, Summary
+from dist_smmcl.curriculum.paper_teacher import PaperTeacher
+from dist_smmcl.curriculum.problem import Problem
+from dist_smmcl.curriculum.scores import Scores, kept_classes, normalised
+from dist_smmcl.curriculum.sources import SparseSources
+from dist_smmcl.errors import ConvergenceError
+from dist_smmcl.store import Ref, Shelf, SparseRef
+
+EASIEST_SHARE, LEAST_SHARE_OF_ROWS = 0.3, 0.02
+
+
+class PaperParts:
+    def __init__(self, work: Workspace, problem: Problem) -> None:
+        self.work, self.problem, self.spans = work, problem, spans(problem.dataset.bounds)
+        self.kept = kept_classes(problem.dataset.size, problem.classes)
+
+    @cached_property
+    def teachers(self) -> list[PaperTeacher]:
+        return [
+            PaperTeacher(self.work, graph, self.problem.classes, self.problem.settings) for graph in self.problem.graphs
+        ]
+
+    def begin(self, shelf: Shelf) -> Round:
+        problem, kept = self.problem, self.kept
+        classes, views, dtype = problem.classes, len(problem.graphs), problem.settings.dtype
+
+        def seed_block(seeds: np.ndarray) -> tuple[Scores, Ref]:
+            weights = np.repeat((seeds >= 0)[:, None] / views, views, axis=1).astype(dtype)
+            return Scores.of((seeds[:, None] == np.arange(classes)).astype(dtype), kept, shelf), shelf.put(weights)
+
+        blocks = self.work.map(seed_block, [problem.seeds[rows] for rows in self.spans])
+        return self._round(0, blocks, np.where(problem.seeds >= 0, 0, -1).astype(np.int32), 0, shelf)
+
+    def teach(self, previous: Round, shelf: Shelf) -> list[Assessment]:
+        """Assess the unlearned rows that have a learned neighbour in any view."""
+        graphs, admitted, blocks = self.problem.graphs, previous.admitted, self.spans
+        labels = np.concatenate(self.work.map(Scores.labels, previous.scores))
+        difficulty = np.stack([teacher.difficulty(labels) for teacher in self.teachers], 1)
+
+        def assess(block: int, difficulty: np.ndarray) -> Assessment:
+            learned = admitted.get() >= 0
+            touched = sum(graph.weights[block].get() @ learned for graph in graphs) > 0
+            rows = np.flatnonzero(touched & ~learned[blocks[block]])
+            return Assessment(shelf.put(rows + blocks[block].start), shelf.put(difficulty[rows]))
+
+        return self.work.map(assess, range(len(blocks)), [difficulty[rows] for rows in blocks])
+
+    def select(self, previous: Round, curriculum: Curriculum) -> np.ndarray:
+        """Take the non-zero rows of S*. If there are none, take the easiest candidates, ties by row number."""
+        candidates, dataset = curriculum.candidates, self.problem.dataset
+        if curriculum.unanimous:
+            return candidates[curriculum.ease > 0]
+        count = ceil(max(EASIEST_SHARE * len(candidates), LEAST_SHARE_OF_ROWS * dataset.size))
+        return candidates[np.lexsort((dataset.rows()[candidates], -curriculum.ease))[:count]]
+
+    def learn(self, previous: Round, curriculum: Curriculum, selected: np.ndarray, shelf: Shelf) -> Round:
+        """Solve (L_QQ + θ·I_L) F = θ·[F̃; 0] in each view (Eq. 25), and fuse the selected rows (Eqs. 26–27)."""
+        problem, settings, blocks, kept = self.problem, self.problem.settings, self.spans, self.kept
+        classes, admitted = problem.classes, previous.admitted.get().copy()
+        chosen = np.zeros(len(admitted), bool)
+        chosen[selected] = True
+
+        def source(scores: Scores) -> SparseRef:
+            return scratch.put_sparse(sparse.csr_array(settings.theta * scores.dense(classes).T))
+
+        def fuse_block(block: int, chosen: np.ndarray) -> tuple[Scores, Ref]:
+            candidates, recommendations = (ref.get() for ref in curriculum.recommendations[block])
+            rows, scores, weights = (
+                np.flatnonzero(chosen),
+                previous.scores[block].dense(classes),
+                previous.opinions[block].get().copy(),
+            )
+            views = np.stack([normalised(solution.block(block)[rows]) for solution in solutions], 1)
+            scores[rows], weights[rows] = fuse(views, recommendations[chosen[candidates - blocks[block].start]])
+            return Scores.of(scores, kept, shelf), shelf.put(weights)
+
+        with self.work.scratch() as scratch:
+            sources, systems = SparseSources(self.work.map(source, previous.scores)), []
+            for graph in problem.graphs:
+                diagonal = np.where(admitted >= 0, graph.degrees.get() + settings.theta, graph.degrees.get() * chosen)
+                systems.append(graph.system(diagonal, sources, classes, settings.tolerance, scratch))
+            solutions = solve(self.work, systems, scratch)
+            fused = self.work.map(fuse_block, range(len(blocks)), [chosen[rows] for rows in blocks])
+        # A row on which every learner abstained stays a candidate.
+        new = chosen & (np.concatenate(self.work.map(Scores.labels, [scores for scores, _ in fused])) >= 0)
+        if not new.any():
+            raise ConvergenceError("no label reached the rows that the teachers selected; lower `tolerance`")
+        admitted[new] = previous.number + 1
+        return self._round(previous.number + 1, fused, admitted, max(each.iterations for each in solutions), shelf)
+
+    def _round(
+        self, number: int, blocks: list[tuple[Scores, Ref]], admitted: np.ndarray, iterations: int, shelf: Shelf
+    ) -> Round:
+        finished = bool((admitted[self.problem.nearest_seed >= 0] >= 0).all())
+        scores, weights = (list(column) for column in zip(*blocks, strict=True))
+        return Round(number, finished, scores, shelf.put(admitted), weights, Summary(cg_iterations=iterations))
+
+
+def fuse(views: np.ndarray, recommendations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the fused scores and the weights ω, from `views` (rows, views, classes) and the rows of S*.
+
+    A learner with no mass on a row abstains. If all the recommended ones do, the others weigh alike.
+    """
+    voting = views.any(2).astype(views.dtype)
+    weights = recommendations * voting
+    weights = normalised(np.where(weights.any(1, keepdims=True), weights, voting))
+    return np.einsum("iv,ivc->ic", weights, views), weights

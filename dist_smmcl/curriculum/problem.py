@@ -1,0 +1,42 @@
+"""What a method is asked to label."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dist_smmcl.graph.dataset import Dataset
+from dist_smmcl.graph.laplacian import Laplacian
+from dist_smmcl.graph.neighbours import Neighbours
+from dist_smmcl.graph.reach import nearest_seed_classes
+from dist_smmcl.settings import Settings
+from dist_smmcl.store import Ref
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Vectors have one entry per position. Tasks get references to parts of them, never the problem itself."""
+
+    key: str
+    settings: Settings
+    dataset: Dataset
+    graphs: list[Laplacian]
+    classes: int
+    seeds: np.ndarray
+    """The class of each seed, and -1 elsewhere. Audit rows are not among the seeds."""
+    nearest_seed: np.ndarray
+    """The class of the seed fewest hops away, and -1 where the row is unreached."""
+    shares: np.ndarray | None
+    """The collection's class shares, if the user knows them."""
+    neighbours: Neighbours | None
+    smoothed: list[Ref]
+    """These two describe the joined views, for the default learners."""
+
+    def luck(self) -> np.ndarray:
+        """Return a random number in [0, 1) per position, by which all samples of rows are drawn."""
+        return np.random.default_rng(self.settings.random_state).random(len(self.seeds), np.float32)
+
+    def withholding(self, rows: np.ndarray) -> "Problem":
+        """Return the problem as it would be if `rows` were not seeds."""
+        seeds = self.seeds.copy()
+        seeds[rows] = -1
+        return replace(self, seeds=seeds, nearest_seed=nearest_seed_classes(self.graphs, seeds))

@@ -1,0 +1,77 @@
+"""Cross-validation on the seeds, before the curriculum starts: it fits the fusion, and finds doubtful seeds."""
+
+import numpy as np
+from msgspec import Struct
+
+from dist_smmcl.cluster.blocks import by_block
+from dist_smmcl.curriculum.fusion import USUAL_WEIGHTS, fit_fusion, softmax
+from dist_smmcl.curriculum.learners import Classroom, Learners, Lesson
+from dist_smmcl.store import Ref, Shelf
+
+FOLDS = 3
+ENOUGH_WITHHELD, MOST_WITHHELD = 1000, 2000
+SUSPICION, LEAST_TRUST = 0.5, 0.02
+
+
+class Rehearsal(Struct, frozen=True):
+    weights: list[float]
+    """Of the learners."""
+    sharpness: float
+    """The inverse temperature that makes the fused scores probabilities."""
+    withheld: Ref
+    """Positions, fold after fold. The arrays below follow them."""
+    right: Ref
+    confidence: Ref
+    trust: Ref
+    """The weight of each seed: low if learners that are usually right found its label unlikely."""
+
+    def lesson(self, seeds: np.ndarray) -> Lesson:
+        lesson = Lesson.of_seeds(seeds)
+        lesson.weights[self.withheld.get()] *= self.trust.get()
+        return lesson
+
+
+def rehearse(classroom: Classroom, shelf: Shelf) -> Rehearsal:
+    """Score the learners on seeds that they were not shown."""
+    problem, work = classroom.problem, classroom.work
+    seeds, folds = problem.seeds, make_folds(problem.seeds, classroom.luck, FOLDS)
+    if not folds:
+        return Rehearsal(
+            USUAL_WEIGHTS.tolist(), 1.0, *(shelf.put(np.zeros(0, kind)) for kind in (int, bool, float, float))
+        )
+
+    def score(learners: Learners, block: int, rows: np.ndarray) -> np.ndarray:
+        return np.concatenate([scores for scores, _ in learners.score(block, rows)], 1)
+
+    with work.scratch() as scratch:
+        lessons, tasks = [Lesson.of_seeds(without(seeds, fold)) for fold in folds], []
+        for learners, fold in zip(classroom.fit(problem.graphs[0], lessons, None, scratch), folds, strict=True):
+            parts = enumerate(by_block(fold, classroom.bounds))
+            tasks += [(learners, block, fold[part] - classroom.bounds[block]) for block, part in parts if len(part)]
+        scores = np.concatenate(work.map(score, *zip(*tasks, strict=True)), 1)
+    withheld = np.concatenate(folds)
+    labels = seeds[withheld]
+    weights, sharpness = fit_fusion(scores, labels)
+    probabilities = softmax(np.tensordot((sharpness * weights).astype(scores.dtype), scores, 1))
+    right, own = probabilities.argmax(1) == labels, probabilities[np.arange(len(labels)), labels] + 1e-30
+    trust = np.maximum(own / (own + SUSPICION * right.mean() ** 3 / problem.classes), LEAST_TRUST)
+    return Rehearsal(weights.tolist(), sharpness, *map(shelf.put, (withheld, right, probabilities.max(1), trust)))
+
+
+def make_folds(seeds: np.ndarray, luck: np.ndarray, count: int) -> list[np.ndarray]:
+    """Return the ascending positions of each fold, stratified by class. A class's only seed is never withheld.
+
+    With many seeds, fewer and smaller folds are enough.
+    """
+    rows = np.flatnonzero(seeds >= 0)
+    rows = rows[np.bincount(seeds[rows])[seeds[rows]] > 1]
+    rows = rows[np.lexsort((luck[rows], seeds[rows]))]
+    count = max(count, -(-len(rows) // MOST_WITHHELD))
+    needed = min(count, -(-ENOUGH_WITHHELD * count // max(len(rows), 1)), len(rows))
+    return [np.sort(rows[fold::count]) for fold in range(needed)]
+
+
+def without(seeds: np.ndarray, withheld: np.ndarray) -> np.ndarray:
+    rest = seeds.copy()
+    rest[withheld] = -1
+    return rest

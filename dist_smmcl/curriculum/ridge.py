@@ -1,0 +1,98 @@
+"""Kernel ridge regression on the seeds. Learned rows reach it only through the guided metric."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from scipy import linalg
+
+from dist_smmcl.curriculum.discriminant import GUIDE_SHARE
+from dist_smmcl.linalg.grouping import group_sums
+
+GAMMA, PENALTY = 0.15, 0.03
+LANDMARKS = 1024
+DETAIL_SEEDS = 20
+"""With this many seeds per class, the narrow Gaussian weighs as much as the wide one."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """k(x, m) = g + narrow·g⁴ for g = exp(−GAMMA·d²(x, m)): a wide and a narrow Gaussian for one `exp`."""
+
+    landmarks: np.ndarray
+    """Arranged so that one matrix product with the rows [x, ‖x‖², 1] gives the exponent."""
+    guide: np.ndarray | None
+    narrow: float
+
+    @classmethod
+    def around(cls, landmarks: np.ndarray, guide: np.ndarray | None, narrow: float) -> "Kernel":
+        pulled = landmarks if guide is None else (1 - GUIDE_SHARE) * landmarks + landmarks @ guide @ guide.T
+        columns = np.column_stack(
+            [2 * pulled, -np.ones(len(pulled), pulled.dtype), -_squared_lengths(landmarks, guide)]
+        )
+        return cls(np.ascontiguousarray(GAMMA * columns.T), guide, narrow)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        extended = np.empty((len(points), points.shape[1] + 2), points.dtype)
+        extended[:, :-2], extended[:, -2], extended[:, -1] = points, _squared_lengths(points, self.guide), 1
+        values = extended @ self.landmarks
+        with np.errstate(over="ignore"):
+            np.exp(values, out=values)
+        _add_narrow(values.reshape(-1), values.dtype.type(self.narrow))
+        return values
+
+
+@dataclass(frozen=True)
+class Ridge:
+    kernel: Kernel
+    coefficients: np.ndarray
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        """Return one score per class, near 1 − 1/c for a row's own and −1/c for the others."""
+        return self.kernel(points) @ self.coefficients
+
+
+def fit_ridge(
+    points: np.ndarray, labels: np.ndarray, weights: np.ndarray, classes: int, guide: np.ndarray | None
+) -> Ridge:
+    """Fit exactly up to LANDMARKS seeds. Beyond, the landmarks are means of runs of seeds in class order (Nyström)."""
+    count, dtype = len(points), points.dtype
+    narrow, weights = min(1.0, (count / classes / DETAIL_SEEDS) ** 2), weights.astype(dtype)
+    if count <= LANDMARKS:
+        kernel = Kernel.around(points, guide, narrow)
+        targets = ((labels[:, None] == np.arange(classes)) - 1 / classes).astype(dtype)
+        return Ridge(kernel, _solve(kernel(points), PENALTY / weights, targets))
+
+    runs = np.empty(count, np.int64)
+    runs[np.argsort(labels, kind="stable")] = np.arange(count) * LANDMARKS // count
+    landmarks = group_sums(points, runs, LANDMARKS) / np.bincount(runs)[:, None].astype(dtype)
+    kernel = Kernel.around(landmarks, guide, narrow)
+    factor = linalg.cholesky(kernel(landmarks) + 1e-3 * np.eye(LANDMARKS), lower=True, check_finite=False)
+    whitening = np.ascontiguousarray(linalg.lapack.dtrtri(factor, lower=True)[0].T, dtype)
+    gram, sums = np.zeros((LANDMARKS, LANDMARKS), dtype), np.zeros((classes, LANDMARKS), dtype)
+    for start in range(0, count, 2048):
+        roots = np.sqrt(weights[start : start + 2048])
+        features = kernel(points[start : start + 2048]) @ whitening * roots[:, None]
+        gram += features.T @ features
+        sums += group_sums(features, labels[start : start + 2048], classes, roots)
+    return Ridge(kernel, whitening @ _solve(gram, PENALTY, (sums - sums.mean(0)).T))
+
+
+def _solve(gram: np.ndarray, penalty: float | np.ndarray, targets: np.ndarray) -> np.ndarray:
+    damped = gram.astype(float)
+    damped[np.diag_indices_from(damped)] += penalty
+    factor = linalg.cho_factor(damped, lower=True, overwrite_a=True, check_finite=False)
+    return np.ascontiguousarray(linalg.cho_solve(factor, targets, check_finite=False), gram.dtype)
+
+
+def _squared_lengths(points: np.ndarray, guide: np.ndarray | None) -> np.ndarray:
+    plain = np.einsum("ij,ij->i", points, points)
+    return plain if guide is None else (1 - GUIDE_SHARE) * plain + _squared_lengths(points @ guide, None)
+
+
+@njit(nogil=True, cache=True)
+def _add_narrow(values: np.ndarray, narrow: float) -> None:
+    one = values.dtype.type(1)
+    for i in range(len(values)):
+        wide = values[i] if values[i] < one else one  # rounding can lift a far outlier's exponent above zero
+        values[i] = wide + narrow * (wide * wide) * (wide * wide)

@@ -1,0 +1,83 @@
+"""Right-hand sides with one column per class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from dist_smmcl.cluster.blocks import spans
+from dist_smmcl.store import Ref, Shelf, SparseRef
+
+
+@dataclass(frozen=True)
+class PointSources:
+    """B[i, labels[i]] = strengths[i], and zero elsewhere and where the label is -1."""
+
+    labels: list[Ref]
+    strengths: list[Ref]
+
+    @classmethod
+    def of(cls, labels: np.ndarray, strengths: np.ndarray, bounds: Sequence[int], shelf: Shelf) -> "PointSources":
+        return cls(*([shelf.put(values[rows]) for rows in spans(bounds)] for values in (labels, strengths)))
+
+    def __call__(self, block: int, columns: slice) -> np.ndarray:
+        labels, strengths = self.labels[block].get(), self.strengths[block].get()
+        rows = np.flatnonzero((labels >= columns.start) & (labels < columns.stop))
+        dense = np.zeros((len(labels), columns.stop - columns.start), strengths.dtype)
+        dense[rows, labels[rows] - columns.start] = strengths[rows]
+        return dense
+
+
+@dataclass(frozen=True)
+class SparseSources:
+    """Any sparse B. Each row block is kept transposed, so that its columns are cheap to cut out."""
+
+    transposed: list[SparseRef]
+
+    def __call__(self, block: int, columns: slice) -> np.ndarray:
+        return self.transposed[block].get()[columns].T.toarray(order="C")
+
+
+@dataclass(frozen=True)
+class BalancedSources:
+    """Unit sources on labelled rows, less sinks that make each column sum to zero on each component.
+
+    That is what a singular Laplacian needs. A component's rows share its sink in proportion to `shares`.
+    """
+
+    sources: PointSources
+    sinks: PointSources
+    """Its labels number the components that have a labelled row."""
+    counts: SparseRef
+    """The labelled rows of each class in each of those components."""
+
+    @classmethod
+    def of(
+        cls,
+        labels: np.ndarray,
+        classes: int,
+        components: np.ndarray,
+        shares: np.ndarray,
+        bounds: Sequence[int],
+        shelf: Shelf,
+    ) -> "BalancedSources":
+        rows, totals = np.flatnonzero(labels >= 0), np.bincount(components, shares)
+        labelled, numbers = np.unique(components[rows], return_inverse=True)
+        renumbered = np.full(len(totals), len(labelled), np.int32)
+        renumbered[labelled] = np.arange(len(labelled))
+        counts = sparse.csr_array(
+            (np.ones(len(rows), shares.dtype), (numbers, labels[rows])), (len(labelled) + 1, classes)
+        )
+        shares = (shares / np.maximum(totals[components], 1e-30)).astype(shares.dtype)
+        sources = PointSources.of(labels, np.ones_like(shares), bounds, shelf)
+        return cls(sources, PointSources.of(renumbered[components], shares, bounds, shelf), shelf.put_sparse(counts))
+
+    def totals(self, labels: np.ndarray, values: np.ndarray) -> sparse.csr_array:
+        """Return the sum of `values` over the rows that each entry of `counts` counts."""
+        rows, components = np.flatnonzero(labels >= 0), np.concatenate([ref.get() for ref in self.sinks.labels])
+        return sparse.csr_array((values[rows], (components[rows], labels[rows])), self.counts.get().shape)
+
+    def __call__(self, block: int, columns: slice) -> np.ndarray:
+        counts = self.counts.get()[:, columns].toarray()[self.sinks.labels[block].get()]
+        return self.sources(block, columns) - self.sinks.strengths[block].get()[:, None] * counts

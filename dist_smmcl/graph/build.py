@@ -1,0 +1,173 @@
+"""The stages that turn a data set into graphs. None depends on seeds, so every run on the data set shares them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from dist_smmcl.cluster.blocks import exchange, take
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.graph.cells import Index, build_index
+from dist_smmcl.graph.dataset import Dataset
+from dist_smmcl.graph.distances import closest, neighbour_distances
+from dist_smmcl.graph.laplacian import Edges, Laplacian, build_laplacian, combine
+from dist_smmcl.graph.neighbours import Neighbours, Quality, find_neighbours
+from dist_smmcl.graph.smoothing import Smoothed, smooth
+from dist_smmcl.graph.weights import adaptive_weights, fit_bandwidths, gaussian_weights
+from dist_smmcl.settings import Settings
+from dist_smmcl.store import Ref, Shelf, fingerprint
+
+T = TypeVar("T")
+JOINT = "joint"
+ADAPTIVE_ROWS = 5000
+
+
+class GraphBuilder:
+    """A space is one view, by its number, or the joined views (None)."""
+
+    def __init__(self, work: Workspace, dataset: Dataset, settings: Settings) -> None:
+        self.work, self.dataset, self.settings, self.bounds = work, dataset, settings, dataset.bounds
+        self._built: dict[tuple[type, str], Any] = {}
+
+    def neighbours(self, view: int | None, count: int) -> Neighbours:
+        """Search a space. The result is in the data set's blocks; a row that lacks the view has no neighbours."""
+
+        def build(shelf: Shelf) -> Neighbours:
+            dataset, work, bounds, settings = self.dataset, self.work, self.bounds, self.settings
+            features, columns, present = dataset.features, self._columns(view), self._present(view)
+            with work.scratch() as scratch:
+                if view is None and present.all():
+                    return find_neighbours(work, dataset.index(), count, settings, shelf)
+                rng = np.random.default_rng(settings.random_state)
+                index = build_index(
+                    work, lambda block: features[block].get()[:, columns], present, bounds, scratch, rng
+                )
+                return _by_position(work, index, find_neighbours(work, index, count, settings, scratch), bounds, shelf)
+
+        return self._stage(f"neighbours {self._name(view)}", self._key(view, count), Neighbours, build)
+
+    def searched(self, view: int | None, count: int) -> Laplacian:
+        """Return the graph of a space's own neighbours: the nearest `n_neighbors` of the `count` searched for."""
+        settings = self.settings
+        key = fingerprint(self._key(view, count), settings.edge_weights)
+        neighbours, k = self.neighbours(view, count), settings.n_neighbors
+
+        def build(shelf: Shelf) -> Laplacian:
+            if settings.edge_weights == "adaptive":
+                return self._adaptive(view, neighbours, shelf)
+
+            def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
+                return neighbours.ids[block].get()[:, :k], gaussian_weights(neighbours.squared[block].get()[:, :k])
+
+            return graph_of(self.work, self._name(view), weigh, self.bounds, neighbours.quality, shelf)
+
+        return self._stage(f"graph {self._name(view)}", key, Laplacian, build)
+
+    def joint(self, count: int) -> Laplacian:
+        """Return the graph of the joined views, to which the views that came as graphs add their edges."""
+        graphs = ([self.searched(None, count)] if self.dataset.names else []) + self.dataset.given
+        if len(graphs) == 1:
+            return graphs[0]
+        key = fingerprint(self._key(None, count), self.settings.edge_weights, "with given")
+        return self._stage("graph with given edges", key, Laplacian, lambda shelf: combine(self.work, graphs, shelf))
+
+    def smoothed(self, count: int) -> list[Ref]:
+        """Return the joined views, averaged over the joint graph."""
+        graph, key = self.joint(count), fingerprint(self._key(None, count), self.settings.edge_weights)
+        return self._stage(
+            "smoothed", key, Smoothed, lambda shelf: smooth(self.work, self.dataset.features, graph, shelf)
+        ).blocks
+
+    def reranked(self, view: int, count: int) -> Laplacian:
+        """Return one view's graph over the `count` neighbours that were found in the joined views."""
+        neighbours, features, bounds = self.neighbours(None, count), self.dataset.features, self.bounds
+        columns, k = self._columns(view), self.settings.n_neighbors
+
+        def build(shelf: Shelf) -> Laplacian:
+            present = shelf.put(self._present(view))
+
+            def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
+                ids, has = neighbours.ids[block].get(), present.get()
+                ids = np.where(has[ids] & has[bounds[block] : bounds[block + 1], None], ids, -1)
+                metric = columns.start, np.ones(columns.stop - columns.start)
+                ids, squared = closest(ids, neighbour_distances(features, bounds, block, ids, metric), k)
+                return ids, gaussian_weights(squared)
+
+            return graph_of(self.work, self._name(view), weigh, bounds, Quality("reranked"), shelf)
+
+        return self._stage(f"graph {self._name(view)}", fingerprint(self._key(None, count), view), Laplacian, build)
+
+    def _adaptive(self, view: int | None, neighbours: Neighbours, shelf: Shelf) -> Laplacian:
+        work, features, bounds, columns = self.work, self.dataset.features, self.bounds, self._columns(view)
+        k, rows = self.settings.n_neighbors, np.flatnonzero(self._present(view))
+        size = min(ADAPTIVE_ROWS, (1 << 24) // (k * (columns.stop - columns.start)) + 1)
+        rows = np.random.default_rng(self.settings.random_state).permutation(rows)[:size]
+        ids = take(work, lambda block: neighbours.ids[block].get()[:, :k], bounds, rows)
+        both = np.column_stack([rows, np.where(ids >= 0, ids, rows[:, None])])
+        sample = take(work, lambda block: features[block].get()[:, columns], bounds, both.ravel()).reshape(
+            *both.shape, -1
+        )
+        metric = columns.start, fit_bandwidths(sample[:, 0], sample[:, 1:])
+
+        def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
+            ids = neighbours.ids[block].get()[:, :k]
+            return ids, adaptive_weights(neighbour_distances(features, bounds, block, ids, metric))
+
+        return graph_of(work, self._name(view), weigh, bounds, neighbours.quality, shelf)
+
+    def _stage(self, name: str, key: str, record_type: type[T], build: Callable[[Shelf], T]) -> T:
+        if (record_type, key) not in self._built:
+            self._built[record_type, key] = self.work.stage(name, key, record_type, build)
+        return self._built[record_type, key]
+
+    def _key(self, view: int | None, count: int) -> str:
+        return fingerprint(
+            self.dataset.key, view, count, self.settings.n_neighbors, self.settings.recall, self.settings.stretch
+        )
+
+    def _name(self, view: int | None) -> str:
+        return JOINT if view is None else self.dataset.names[view]
+
+    def _columns(self, view: int | None) -> slice:
+        return slice(0, self.dataset.columns[-1].stop) if view is None else self.dataset.columns[view]
+
+    def _present(self, view: int | None) -> np.ndarray:
+        present = self.dataset.present()
+        return np.any(present[:, np.array(self.dataset.joining.weights) > 0 if view is None else [view]], axis=1)
+
+
+def graph_of(
+    work: Workspace,
+    name: str,
+    weigh: Callable[[int], tuple[np.ndarray, np.ndarray]],
+    bounds: Sequence[int],
+    quality: Quality,
+    shelf: Shelf,
+) -> Laplacian:
+    """Return the graph in which `weigh(block)` gives each row's neighbours and their weights, both (rows, k)."""
+
+    def edges(block: int) -> Edges:
+        ids, weights = weigh(block)
+        return (
+            np.repeat(np.arange(bounds[block], bounds[block + 1], dtype=np.int32), ids.shape[1]),
+            ids.ravel(),
+            weights.ravel(),
+        )
+
+    return build_laplacian(work, name, range(len(bounds) - 1), edges, bounds, quality, shelf)
+
+
+def _by_position(work: Workspace, index: Index, found: Neighbours, bounds: Sequence[int], shelf: Shelf) -> Neighbours:
+    """Move neighbour lists from the blocks of an index to those of the data set."""
+
+    def receive(block: int, rows: np.ndarray, *arrays: np.ndarray) -> list[Ref]:
+        refs = []
+        for array, padding in zip(arrays, (-1, np.inf), strict=True):
+            full = np.full((bounds[block + 1] - bounds[block], array.shape[1]), padding, array.dtype)
+            full[rows - bounds[block]] = array
+            refs.append(shelf.put(full))
+        return refs
+
+    sources = zip(index.rows, found.ids, found.squared, strict=True)
+    ids, squared = zip(*exchange(work, sources, lambda refs: [ref.get() for ref in refs], bounds, receive), strict=True)
+    return Neighbours(list(ids), list(squared), found.quality)

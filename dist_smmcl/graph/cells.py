@@ -1,0 +1,79 @@
+"""K-means cells: the unit of neighbour search, and the order of rows in blocks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dist_smmcl.cluster.blocks import exchange, take
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.linalg.kmeans import kmeans
+from dist_smmcl.linalg.nearest import nearest
+from dist_smmcl.store import Ref, Shelf
+
+SAMPLE_PER_CELL = 32
+
+
+@dataclass(frozen=True)
+class Index:
+    """Points in blocks, sorted by cell within each block. `rows` are their positions in the data set."""
+
+    centroids: Ref
+    points: list[Ref]
+    cells: list[Ref]
+    rows: list[Ref]
+
+
+def sample_size(rows: int, blocks: int) -> int:
+    """Return how many of `rows` points `fit_cells` makes use of."""
+    return min(rows, SAMPLE_PER_CELL * _cell_count(rows, blocks))
+
+
+def fit_cells(sample: np.ndarray, rows: int, blocks: int, rng: np.random.Generator) -> tuple[np.ndarray, list[int]]:
+    """Return the centroids for `rows` points, near ones adjacent, and the cells at which about `blocks` blocks cut."""
+    sample = sample[rng.permutation(len(sample))[: sample_size(rows, blocks)]]
+    centroids = kmeans(sample, _cell_count(rows, blocks), rng)
+    centroids = centroids[_by_locality(centroids)]
+    sizes = np.bincount(nearest(sample, centroids)[:, 0], minlength=len(centroids))
+    cuts = np.searchsorted(np.cumsum(sizes) - sizes / 2, np.arange(1, blocks) * len(sample) / blocks)
+    return centroids, np.unique([0, *cuts, len(centroids)]).tolist()
+
+
+def build_index(
+    work: Workspace,
+    points: Callable[[int], np.ndarray],
+    present: np.ndarray,
+    bounds: Sequence[int],
+    shelf: Shelf,
+    rng: np.random.Generator,
+) -> Index:
+    """Sort the `present` rows of the blocks that `points` returns into cells of their own."""
+    rows, blocks = np.flatnonzero(present), len(bounds) - 1
+    sample = take(work, points, bounds, rng.choice(rows, sample_size(len(rows), blocks), replace=False))
+    centroids, cuts = fit_cells(sample, len(rows), blocks, rng)
+    shared, mask = shelf.put(centroids), shelf.put(present)
+
+    def send(block: int) -> tuple[np.ndarray, ...]:
+        kept = np.flatnonzero(mask.get()[bounds[block] : bounds[block + 1]])
+        values = points(block)[kept]
+        return nearest(values, shared.get())[:, 0], values, (kept + bounds[block]).astype(np.int32)
+
+    placed = exchange(work, range(blocks), send, cuts, lambda _, *arrays: [shelf.put(array) for array in arrays])
+    cells, values, positions = (list(column) for column in zip(*placed, strict=True))
+    return Index(shared, values, cells, positions)
+
+
+def _cell_count(rows: int, blocks: int) -> int:
+    return max(min(int(rows**0.5), rows // 256), 4 * blocks - 3)
+
+
+def _by_locality(points: np.ndarray) -> np.ndarray:
+    """Order points by halving them, again and again, along the direction in which they spread most."""
+    if len(points) <= 2:
+        return np.arange(len(points))
+    centred = points - points.mean(0, dtype=np.float64)
+    along = centred @ centred[np.argmax((centred * centred).sum(1))]
+    for _ in range(3):
+        along = centred @ (along @ centred) / max(np.abs(along).max(), 1e-30)
+    halves = np.array_split(np.argsort(along, kind="stable"), 2)
+    return np.concatenate([half[_by_locality(points[half])] for half in halves])

@@ -1,0 +1,128 @@
+"""How reduced views are put side by side: what each is worth, which of its directions count, and filling gaps.
+
+None of it uses seeds. The views check each other: rows that are neighbours in the other views are mostly of one
+class, so their differences in this view stand in for its within-class scatter.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+from scipy import linalg
+
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.linalg.nearest import Nearest
+from dist_smmcl.settings import Settings
+from dist_smmcl.store import Ref, Shelf
+
+ROWS = 5000
+PAIRS = 2
+SHRINKAGE = 0.05
+LEAST_GAIN = 0.1
+COPY_CORRELATION = 0.995
+
+
+class Joining(Struct, frozen=True):
+    weights: list[float]
+    """Each view's share of the joined variance."""
+    means: list[Ref]
+    mixings: list[Ref]
+    """A matrix per view, or a vector of factors per column."""
+    covariance: Ref
+    """Of the joined columns, from which those of a missing view are predicted."""
+
+    def apply(self, views: Sequence[np.ndarray], present: np.ndarray) -> np.ndarray:
+        """Return the joined rows. `present` is (rows, views); the values of an absent view are ignored."""
+        joined, widths = _mixed(views, self.means, self.mixings, present, self.covariance.get().dtype)
+        incomplete = np.flatnonzero(~present.all(1))
+        patterns, pattern_of = np.unique(present[incomplete], axis=0, return_inverse=True)
+        for number, pattern in enumerate(patterns):
+            rows, known, covariance = (
+                incomplete[pattern_of == number],
+                np.repeat(pattern, widths),
+                self.covariance.get(),
+            )
+            damped = covariance[np.ix_(known, known)] + np.eye(known.sum()) * SHRINKAGE / len(known)
+            regression = np.linalg.solve(damped, covariance[np.ix_(known, ~known)])
+            joined[np.ix_(rows, ~known)] = joined[np.ix_(rows, known)] @ regression.astype(joined.dtype)
+        return joined
+
+
+def fit_joining(
+    work: Workspace, views: Sequence[np.ndarray], present: np.ndarray, settings: Settings, shelf: Shelf
+) -> Joining:
+    """Fit on a sample of reduced views, whose absent rows are zero."""
+    rows = np.random.default_rng(settings.random_state).permutation(len(present))[:ROWS]
+    present, means, scales, standard = present[rows], [], [], []
+    for view, has in zip(views, present.T, strict=True):
+        means.append(view[rows][has].sum(0) / max(int(has.sum()), 1))
+        centred = (view[rows] - means[-1]) * has[:, None]
+        scales.append(1 / _radius(centred[has]))
+        standard.append(centred * scales[-1])
+
+    by_agreement = settings.scaling == "auto" and len(views) > 0
+    weights, copies = (
+        view_weights(standard, present) if by_agreement else (np.ones(len(views)), np.eye(len(views), dtype=bool))
+    )
+    weights /= weights.sum() or 1
+
+    def mixing(number: int) -> Ref:
+        view, has, factor = standard[number], present[:, number], scales[number] * float(weights[number]) ** 0.5
+        others = np.flatnonzero((weights > 0) & ~copies[number])
+        shared = has & present[:, others].any(1) if len(others) else has
+        if not by_agreement or not weights[number] or shared.sum() <= 2 * PAIRS:
+            return shelf.put(np.full(view.shape[1], factor, view.dtype))
+        judges = np.hstack([standard[other] * float(weights[other]) ** 0.5 for other in others] or [view])[shared]
+        near = Nearest(judges, PAIRS, np.arange(len(judges))).offer(judges, np.arange(len(judges))).ids
+        matrix = whitener(view[shared], near)
+        return shelf.put(matrix * (factor / _radius(view[has] @ matrix)))
+
+    mixings, centres = work.map(mixing, range(len(views))), [shelf.put(mean) for mean in means]
+    joined = _mixed([view[rows] for view in views], centres, mixings, present, np.dtype(settings.dtype))[0]
+    # Gaps count as zeros, which keeps the covariance positive semi-definite and errs towards the mean.
+    return Joining(weights.tolist(), centres, mixings, shelf.put(joined.T @ joined / len(joined)))
+
+
+def view_weights(views: Sequence[np.ndarray], present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a weight per view, and which views are copies of each other. Views are centred, with variance 1.
+
+    A view that is independent of all others, while some of those agree, is noise. Copies share one weight.
+    """
+    overlap = np.maximum(present.T.astype(float) @ present, 1)
+    cross = np.array([[np.square(a.T @ b).sum(dtype=float) for b in views] for a in views]) / overlap**2
+    size = np.maximum(np.sqrt(np.outer(np.diag(cross), np.diag(cross))), 1e-30)
+    copies = (cross / size > COPY_CORRELATION) & (np.minimum(overlap, 2) > 1) | np.eye(len(views), dtype=bool)
+    dependence = np.where(copies, 0, (overlap * cross - 1) / (2**0.5 * size))  # about N(0, 1) if independent
+    weights = np.clip((dependence.max(1) - 5) / 5, 0, 1)
+    # A view that shares too few rows with the others cannot be judged by them.
+    weights[np.where(copies, 0, overlap).max(1) < min(len(present) / 2, 200)] = 1
+    if not (dependence >= 10).any():
+        weights[:] = 1
+    return weights / copies.sum(1), copies
+
+
+def whitener(view: np.ndarray, near: np.ndarray) -> np.ndarray:
+    """Return the matrix that whitens differences between `near` rows, and damps directions that they do not share."""
+    rows, width = view.shape
+    differences = (view[:, None] - view[near]).reshape(-1, width)
+    within, total = (differences.T @ differences / len(differences) / 2).astype(float), view.T @ view / rows
+    damping = np.trace(within) / width * (SHRINKAGE + 4 * width / rows) + 1e-6
+    signal, directions = linalg.eigh(total - within, within + damping * np.eye(width))
+    signal = np.maximum(signal, 0)
+    return (directions * np.sqrt(signal / (1 + signal) + LEAST_GAIN)).astype(view.dtype)
+
+
+def _radius(centred: np.ndarray) -> float:
+    return float(np.sqrt(np.square(centred).sum(dtype=float) / max(len(centred), 1))) or 1.0
+
+
+def _mixed(
+    views: Sequence[np.ndarray], means: Sequence[Ref], mixings: Sequence[Ref], present: np.ndarray, dtype: np.dtype
+) -> tuple[np.ndarray, list[int]]:
+    widths = [view.shape[1] for view in views]
+    joined, start = np.empty((len(present), sum(widths)), dtype), 0
+    for view, mean, mixing, has in zip(views, means, mixings, present.T, strict=True):
+        part = joined[:, start : (start := start + view.shape[1])]
+        (np.matmul if mixing.get().ndim == 2 else np.multiply)(view - mean.get(), mixing.get(), out=part)
+        part[~has] = 0
+    return joined, widths

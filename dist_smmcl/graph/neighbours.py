@@ -1,0 +1,144 @@
+"""Nearest neighbours, block-parallel: each row is compared with the rows of its nearest cells."""
+
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from dist_smmcl.cluster.blocks import take
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.graph.cells import Index
+from dist_smmcl.graph.descent import MOST_VALUES, descent_neighbours
+from dist_smmcl.linalg.grouping import group_by
+from dist_smmcl.linalg.nearest import Nearest, nearest
+from dist_smmcl.settings import Settings
+from dist_smmcl.store import Ref, Shelf
+
+CANDIDATES = 5000
+"""Rows that each row is compared with at first. A space with no more rows than this is searched exactly."""
+FEWEST_PROBES = 4
+DESCENT_PAYS = 10
+"""pynndescent is tried when the recall would take this many times CANDIDATES."""
+SAMPLE = 400
+RECALL_MARGIN = 0.02
+"""Covers the error of a recall that is measured on SAMPLE rows."""
+
+
+class Quality(Struct, frozen=True):
+    """How a search went, measured against exact neighbours on a sample of rows."""
+
+    method: Literal["exact", "cells", "pynndescent", "given", "reranked"]
+    recall: float = 1.0
+    stretch: float = 0.0
+    """How much further away the neighbours found are than the true ones, on average."""
+
+    def suffices(self, settings: Settings) -> bool:
+        return self.recall >= settings.recall or self.stretch <= settings.stretch
+
+
+class Neighbours(Struct, frozen=True):
+    """For each block of rows: their neighbours' positions and squared distances, nearest first, padded with -1."""
+
+    ids: list[Ref]
+    squared: list[Ref]
+    quality: Quality
+
+
+def find_neighbours(work: Workspace, index: Index, count: int, settings: Settings, shelf: Shelf) -> Neighbours:
+    """Return `count` neighbours per row of the index. Their quality is judged on the first `n_neighbors`.
+
+    The search probes as many cells as the recall needs, up to CANDIDATES rows. If that falls short, it goes on.
+    """
+    cells, width = index.centroids.get().shape
+    bounds = np.cumsum([0, *(len(ref.get()) for ref in index.cells)]).tolist()
+    if bounds[-1] <= CANDIDATES or settings.recall >= 1:
+        return Neighbours(*_search(work, index, count, cells, shelf), Quality("exact"))
+
+    sample = np.random.default_rng(settings.random_state).choice(bounds[-1], SAMPLE, replace=False)
+    true_squared, needed, affordable = _survey(work, index, bounds, sample, settings)
+
+    def judged(method: Literal["cells", "pynndescent"], ids: list[Ref], squared: list[Ref]) -> Neighbours:
+        found = take(work, lambda block: squared[block].get(), bounds, sample)
+        return Neighbours(ids, squared, measure(method, found[:, : settings.n_neighbors], true_squared))
+
+    probes = max(min(needed, affordable), FEWEST_PROBES)
+    found = judged("cells", *_search(work, index, count, probes, shelf))
+    if (
+        not found.quality.suffices(settings)
+        and needed > DESCENT_PAYS * affordable
+        and bounds[-1] * width <= MOST_VALUES
+    ):
+        found = judged(
+            "pynndescent", *work.call(lambda: descent_neighbours(index, count, settings.random_state, shelf))
+        )
+    while not found.quality.suffices(settings) and probes < cells:
+        probes = min(3 * probes, needed) if probes < needed else 2 * probes
+        found = judged("cells", *_search(work, index, count, probes, shelf))
+    return found
+
+
+def probe_cells(found: Nearest, index: Index, probes: int, first_block: int = 0) -> None:
+    """Offer each of `found`'s queries the points in its `probes` nearest cells, reading one block at a time."""
+    centroids = index.centroids.get()
+    if probes < len(centroids):
+        order, starts = group_by(nearest(found.queries, centroids, probes).ravel(), len(centroids))
+        visitors = np.split(order // probes, starts[1:-1])
+    else:
+        visitors = [np.arange(len(found.queries))] * len(centroids)
+    for block in np.roll(np.arange(len(index.points)), -first_block):
+        cells, firsts, sizes = np.unique(index.cells[block].get(), return_index=True, return_counts=True)
+        visited = [each for each in zip(cells, firsts, firsts + sizes, strict=True) if len(visitors[each[0]])]
+        if visited:
+            points, rows = index.points[block].get(), index.rows[block].get()
+            for cell, start, stop in visited:
+                found.offer(points[start:stop], rows[start:stop], visitors[cell])
+
+
+def measure(method: Literal["cells", "pynndescent"], found: np.ndarray, true: np.ndarray) -> Quality:
+    """Compare squared distances, not ids, so that either of two equally near rows counts."""
+    exists = np.isfinite(true)
+    furthest = np.where(exists, true, 0).max(1, keepdims=True)
+    recall = (found <= furthest * (1 + 1e-4)).sum() / exists.sum()
+    ratios = np.sqrt(np.where(exists, found, 0)).sum(1) / np.maximum(np.sqrt(np.where(exists, true, 0)).sum(1), 1e-30)
+    return Quality(method, float(min(recall, 1)), float(np.clip(np.maximum(ratios, 1).mean() - 1, 0, 1e6)))
+
+
+def twin_distance(index: Index) -> float:
+    """Return the squared distance within which two points are one point but for rounding."""
+    centroids = index.centroids.get()
+    return float((centroids * centroids).sum(1).mean() * (8 * np.finfo(centroids.dtype).eps) ** 2)
+
+
+def _survey(
+    work: Workspace, index: Index, bounds: list[int], sample: np.ndarray, settings: Settings
+) -> tuple[np.ndarray, int, int]:
+    """Return the sampled rows' exact squared distances, and the probes that the recall needs and CANDIDATES allows."""
+    queries = take(work, lambda block: index.points[block].get(), bounds, sample)
+    count, twin = settings.n_neighbors, twin_distance(index)
+
+    def exact(block: int) -> tuple[np.ndarray, np.ndarray]:
+        points = index.points[block].get()
+        found = Nearest(queries, count, sample, twin).offer(points, bounds[block] + np.arange(len(points)))
+        return found.ids, found.squared
+
+    ids, squared = (np.hstack(parts) for parts in zip(*work.map(exact, range(len(index.points))), strict=True))
+    best = np.argsort(squared, axis=1, kind="stable")[:, :count]
+    cells, centroids = np.concatenate([ref.get() for ref in index.cells]), index.centroids.get()
+    order = np.argsort((centroids * centroids).sum(1) - 2 * queries @ centroids.T, axis=1)
+    ranks = np.take_along_axis(np.argsort(order, axis=1), cells[np.take_along_axis(ids, best, 1)], 1)
+    needed = np.quantile(ranks, min(settings.recall + RECALL_MARGIN, 1), method="higher") + 1
+    affordable = np.searchsorted(np.bincount(cells, minlength=len(centroids))[order].mean(0).cumsum(), CANDIDATES) + 1
+    return np.take_along_axis(squared, best, 1), int(needed), int(affordable)
+
+
+def _search(work: Workspace, index: Index, count: int, probes: int, shelf: Shelf) -> tuple[list[Ref], list[Ref]]:
+    twin = twin_distance(index)
+
+    def search_block(block: int) -> tuple[Ref, Ref]:
+        found = Nearest(index.points[block].get(), count, index.rows[block].get(), twin)
+        # Its own block comes first, so that a row soon has neighbours that most later candidates cannot beat.
+        probe_cells(found, index, probes, first_block=block)
+        return shelf.put(found.ids), shelf.put(found.squared)
+
+    ids, squared = zip(*work.map(search_block, range(len(index.points))), strict=True)
+    return list(ids), list(squared)

@@ -1,0 +1,45 @@
+"""Edge weights on fixed nearest neighbours."""
+
+import numpy as np
+
+SHARPNESS = 4.0
+FLOOR = 1e-3
+"""The least adaptive weight. Without it an outlier's degree underflows, and its commute times swamp all others."""
+ADAPTIVE_ITERATIONS = 20
+
+
+def gaussian_weights(squared: np.ndarray) -> np.ndarray:
+    """Return w_ij = exp(−4·d_ij²/σ_i²), with σ_i the distance to row i's furthest neighbour; 0 where d is infinite."""
+    local = np.where(np.isfinite(squared), squared, 0).max(1, keepdims=True, initial=0)
+    return np.exp(-SHARPNESS * squared / np.maximum(local, np.finfo(squared.dtype).tiny))
+
+
+def adaptive_weights(squared: np.ndarray) -> np.ndarray:
+    """Return w_ij = exp(−d_ij²) + FLOOR, from distances between points that `fit_bandwidths`' factors have scaled."""
+    return np.where(np.isfinite(squared), np.exp(-squared) + FLOOR, 0).astype(squared.dtype)
+
+
+def fit_bandwidths(points: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """Return a_d/(√2·σ) for each column: adaptive edge weighting (Karasuyama and Mamitsuka, 2013).
+
+    `points` is (m, d) and `neighbours` (m, k, d). σ is the mean neighbour distance. From a = 1, L-BFGS minimises
+    the error Σ_i ‖x_i − Σ_j w_ij x_j/D_i‖² of rebuilding each point from its neighbours.
+    """
+    from scipy.optimize import minimize
+
+    offsets = neighbours - points[:, None]
+    sigma = float(np.linalg.norm(offsets, axis=2).mean()) or 1.0
+    offsets = offsets / sigma
+    halves = (offsets * offsets / 2).reshape(-1, points.shape[1])
+
+    def error_and_gradient(a: np.ndarray) -> tuple[float, np.ndarray]:
+        kernel = np.exp(-halves @ (a * a).astype(halves.dtype)).reshape(offsets.shape[:2])
+        degrees = (kernel + FLOOR).sum(1, keepdims=True)
+        errors = (((kernel + FLOOR) / degrees)[:, None] @ offsets)[:, 0]
+        lengths = (errors * errors).sum(1, keepdims=True)
+        by_weight = 2 * ((offsets @ errors[:, :, None])[:, :, 0] - lengths) / degrees
+        return float(lengths.sum(dtype=float)), -2 * a * ((by_weight * kernel).ravel() @ halves)
+
+    start = np.ones(points.shape[1])
+    fitted = minimize(error_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": ADAPTIVE_ITERATIONS})
+    return (np.abs(fitted.x) / (2**0.5 * sigma)).astype(points.dtype)

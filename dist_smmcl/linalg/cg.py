@@ -1,0 +1,174 @@
+"""Conjugate gradients on a block of columns, for (diag(δ) − W) X = B with W a symmetric graph.
+
+Every learner and teacher has this form. The Jacobi preconditioner is applied as a symmetric scaling: with
+s = δ^-½ and S = sWs, CG solves (I − S) U = sB, and X = sU. A row with s = 0 is left out of the system.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Protocol
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+from dist_smmcl.errors import ConvergenceError
+from dist_smmcl.linalg.lanes import LANES, load, splat, store, widen
+
+MAX_ITERATIONS = 20_000
+
+
+class Operator(Protocol):
+    """The vectors of one solve, wherever they live. Dot products come back per row block, shape (blocks, LANES)."""
+
+    def residual(self) -> np.ndarray:
+        """Return r·r."""
+
+    def apply(self) -> np.ndarray:
+        """Set q = (I − S) p and return p·q."""
+
+    def descend(self, step: np.ndarray) -> np.ndarray:
+        """Set r −= step·q and return r·r."""
+
+    def turn(self, step: np.ndarray, momentum: np.ndarray) -> None:
+        """Set u += step·p, then p = r + momentum·p."""
+
+
+def conjugate_gradients(operator: Operator, tolerance: float) -> int:
+    """Iterate until ‖r‖ ≤ tolerance·‖r₀‖ in every column, and return the number of iterations.
+
+    Columns are independent: one that has converged is frozen. Dot products are summed in block order, so the
+    result does not depend on which process holds which block.
+    """
+    squared = operator.residual().sum(0)
+    goal = tolerance**2 * squared
+    for iteration in range(MAX_ITERATIONS):
+        if not np.isfinite(squared).all():
+            break
+        active = squared > goal
+        if not active.any():
+            return iteration
+        step = np.divide(squared, operator.apply().sum(0), out=np.zeros(LANES), where=active)
+        previous, squared = squared, operator.descend(step).sum(0)
+        operator.turn(step, np.divide(squared, previous, out=np.zeros(LANES), where=active))
+    raise ConvergenceError(f"conjugate gradients did not reach a tolerance of {tolerance:g}; raise `tolerance`")
+
+
+class Shard:
+    """The operator over consecutive row blocks in one process: all of a graph's blocks, or a worker's share.
+
+    `blocks` are rows of S. Their columns number the shard's own rows first, then its halo: the rows of other
+    shards that it reads, whose part of `direction` the caller fills before `apply`.
+    """
+
+    def __init__(self, blocks: Sequence[sparse.csr_array]) -> None:
+        self.blocks = blocks
+        bounds = np.cumsum([0] + [block.shape[0] for block in blocks])
+        self.spans = [slice(*pair) for pair in pairwise(bounds)]
+        self.size, self.dtype = int(bounds[-1]), blocks[0].dtype
+        self.direction = _aligned(blocks[0].shape[1], self.dtype)
+        self._solution, self._residual, self._product = (_aligned(self.size, self.dtype) for _ in range(3))
+
+    def load(self, block: int, columns: np.ndarray) -> None:
+        """Begin a solve on one block, with up to LANES columns of sB."""
+        span, residual = self.spans[block], self._residual[self.spans[block]]
+        residual[:, : columns.shape[1]], residual[:, columns.shape[1] :] = columns, 0
+        self.direction[span], self._solution[span], self._product[span] = residual, 0, 0
+
+    def solution(self, block: int) -> np.ndarray:
+        """Return one block of U, valid until the next `load`."""
+        return self._solution[self.spans[block]]
+
+    def residual(self) -> np.ndarray:
+        return self.descend(np.zeros(LANES))
+
+    def apply(self) -> np.ndarray:
+        sums = np.empty((len(self.spans), LANES))
+        for block, span, out in zip(self.blocks, self.spans, sums, strict=True):
+            _apply(block.indptr, block.indices, block.data, span.start, self.direction, self._product[span], out)
+        return sums
+
+    def descend(self, step: np.ndarray) -> np.ndarray:
+        sums, step = np.empty((len(self.spans), LANES)), step.astype(self.dtype)
+        for span, out in zip(self.spans, sums, strict=True):
+            _descend(step, self._product[span], self._residual[span], out)
+        return sums
+
+    def turn(self, step: np.ndarray, momentum: np.ndarray) -> None:
+        _turn(step.astype(self.dtype), momentum.astype(self.dtype), self._residual, self.direction, self._solution)
+
+
+def scaled_block(weights: sparse.csr_array, start: int, scale: np.ndarray) -> sparse.csr_array:
+    """Return the rows of S = sWs for the rows of W that begin at `start`, without the edges that s removes."""
+    indptr, indices = np.zeros(len(weights.indptr), np.int32), np.empty(weights.nnz, np.int32)
+    data = np.empty(weights.nnz, scale.dtype)
+    _scale(weights.indptr, weights.indices, weights.data, start, scale, indptr, indices, data)
+    return sparse.csr_array((data[: indptr[-1]], indices[: indptr[-1]], indptr), weights.shape)
+
+
+def _aligned(rows: int, dtype: np.dtype) -> np.ndarray:
+    """Return an array of LANES columns whose rows do not straddle cache lines."""
+    room = np.empty((rows + 1) * LANES, dtype)
+    skip = -room.ctypes.data % 64 // dtype.itemsize
+    return room[skip : skip + rows * LANES].reshape(rows, LANES)
+
+
+@njit(nogil=True, cache=True)
+def _scale(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    start: int,
+    scale: np.ndarray,
+    new_indptr: np.ndarray,
+    new_indices: np.ndarray,
+    new_weights: np.ndarray,
+) -> None:
+    kept = 0
+    for row in range(len(indptr) - 1):
+        for edge in range(indptr[row], indptr[row + 1]):
+            # Multiplying the two scales first keeps S symmetric to the last bit.
+            new_weights[kept] = weights[edge] * (scale[start + row] * scale[indices[edge]])
+            new_indices[kept] = indices[edge]
+            kept += new_weights[kept] != 0
+        new_indptr[row + 1] = kept
+
+
+@njit(nogil=True, cache=True)
+def _apply(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    start: int,
+    p: np.ndarray,
+    q: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    total = splat(0.0)
+    for row in range(len(q)):
+        own = load(p, (start + row) * LANES)
+        product = own
+        for edge in range(np.uint32(indptr[row]), np.uint32(indptr[row + 1])):
+            product = product - splat(weights[edge]) * load(p, indices[edge] * LANES)
+        store(q, row * LANES, product)
+        total = total + widen(own) * widen(product)
+    store(out, 0, total)
+
+
+@njit(nogil=True, cache=True)
+def _descend(step: np.ndarray, q: np.ndarray, r: np.ndarray, out: np.ndarray) -> None:
+    total, alpha = splat(0.0), load(step, 0)
+    for at in range(0, r.size, LANES):
+        residual = load(r, at) - alpha * load(q, at)
+        store(r, at, residual)
+        total = total + widen(residual) * widen(residual)
+    store(out, 0, total)
+
+
+@njit(nogil=True, cache=True)
+def _turn(step: np.ndarray, momentum: np.ndarray, r: np.ndarray, p: np.ndarray, u: np.ndarray) -> None:
+    alpha, beta = load(step, 0), load(momentum, 0)
+    for at in range(0, r.size, LANES):
+        direction = load(p, at)
+        store(u, at, load(u, at) + alpha * direction)
+        store(p, at, load(r, at) + beta * direction)

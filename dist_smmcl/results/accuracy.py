@@ -1,0 +1,64 @@
+"""Accuracy with its interval, and the confidence above which a wanted precision holds."""
+
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from dist_smmcl.store import Ref
+
+Basis = Literal["audit", "seeds", "seeds before the curriculum"]
+RISK = 0.05
+"""The chance that one lower confidence bound on precision is wrong."""
+
+
+class Accuracy(Struct, frozen=True):
+    """A share of right labels, with its 95% Wilson interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, right: np.ndarray) -> "Accuracy":
+        count, share, z = len(right), float(right.mean()), 1.96
+        centre, half = share + z * z / (2 * count), z * (share * (1 - share) / count + (z / (2 * count)) ** 2) ** 0.5
+        return cls(
+            share, max((centre - half) / (1 + z * z / count), 0.0), min((centre + half) / (1 + z * z / count), 1.0)
+        )
+
+    def __str__(self) -> str:
+        return f"{self.value:.1%} ({self.low:.1%} to {self.high:.1%})"
+
+
+class Estimate(Struct, frozen=True):
+    """How the run did on labelled rows that it was not shown, beside two other methods on the same rows."""
+
+    basis: Basis
+    """Only an audit speaks for the collection."""
+    rows: int
+    accuracy: Accuracy
+    laplace: Accuracy | None
+    supervised: Accuracy | None
+    right: Ref
+    confidence: Ref
+
+    def threshold(self, precision: float) -> float:
+        """Return the least confidence at which the lower bound on precision reaches `precision`; else infinity."""
+        from scipy.special import betaincinv
+
+        order = np.argsort(-self.confidence.get(), kind="stable")
+        confidence, hits = self.confidence.get()[order], np.cumsum(self.right.get()[order])
+        misses = np.arange(1, len(hits) + 1) - hits
+        lower = betaincinv(np.maximum(hits, 1e-9), misses + 1, RISK)  # Clopper and Pearson
+        last_of_ties = np.append(confidence[1:] < confidence[:-1], True)
+        return float(confidence[(lower >= precision) & last_of_ties].min(initial=np.inf))
+
+    def describe(self) -> str:
+        heading = f"Estimated accuracy of the collection, from {self.rows:,} audit rows"
+        if self.basis != "audit":
+            heading = f"Accuracy on {self.rows:,} withheld {self.basis} (only an audit measures the collection's)"
+        others = {"Laplace learning": self.laplace, "supervised kernel ridge": self.supervised}
+        return "\n  ".join(
+            [f"{heading}: {self.accuracy}", *(f"{name}: {each}" for name, each in others.items() if each)]
+        )

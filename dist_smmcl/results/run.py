@@ -1,0 +1,123 @@
+"""A finished run: the record that the store publishes, and how it is put together from the last round."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct
+
+from dist_smmcl.cluster.blocks import spans
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.curriculum.loop import Summary
+from dist_smmcl.curriculum.methods import Solved
+from dist_smmcl.curriculum.problem import Problem
+from dist_smmcl.curriculum.scores import Scores, normalised
+from dist_smmcl.graph.dataset import Dataset
+from dist_smmcl.graph.neighbours import Quality
+from dist_smmcl.results.accuracy import Estimate
+from dist_smmcl.results.estimate import estimate_accuracy
+from dist_smmcl.results.support import measure_support
+from dist_smmcl.settings import Settings
+from dist_smmcl.store import Ref, Shelf
+
+STATUSES = SEED, INFERRED, UNREACHED = "seed", "inferred", "unreached"
+
+
+class Run(Struct, frozen=True):
+    """Arrays are by position. Classes are numbers into `classes`."""
+
+    key: str
+    settings: Settings
+    dataset: Dataset
+    classes: list[str]
+    scores: list[Scores]
+    status: Ref
+    """Numbers into STATUSES."""
+    rounds: Ref
+    support: Ref
+    audit: Ref
+    """Positions."""
+    view_weights: list[Ref]
+    """For each block, how much each of `dataset.view_weights()` counted for each row."""
+    graphs: dict[str, Quality]
+    history: list[Summary]
+    estimate: Estimate | None
+    seconds: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Known:
+    """The labelled rows, by position. The problem numbers only the classes in `taught`: an audit may have others."""
+
+    names: list[str]
+    labels: np.ndarray
+    """A class or -1 per position."""
+    audit: np.ndarray
+    taught: np.ndarray
+
+    def renumbered(self) -> np.ndarray:
+        """Return `labels` as the problem numbers them."""
+        numbers = np.full(len(self.names) + 1, -1, np.int16)
+        numbers[self.taught] = np.arange(len(self.taught))
+        return numbers[self.labels]
+
+
+def conclude(work: Workspace, key: str, problem: Problem, solved: Solved, known: Known, shelf: Shelf) -> Run:
+    """Return the run: seeds keep their labels, unreached rows get none, and every other row has one."""
+    last, dataset, taught = solved.last, problem.dataset, known.taught.astype(np.int16)
+    overall = dataset.view_weights()
+    # The joint graph's teacher, who comes first under the default preset, belongs to no view.
+    first = int(problem.settings.preset == "auto")
+    teachers = [list(overall).index(graph.name) for graph in problem.graphs[first:]] if last.opinions else []
+    has_view = np.column_stack([dataset.present(), *(graph.degrees.get() > 0 for graph in dataset.given)])
+
+    def conclude_block(
+        block: int, labels: np.ndarray, nearest_seed: np.ndarray, has_view: np.ndarray
+    ) -> tuple[Scores, Ref]:
+        classes, probabilities = last.scores[block].classes.get(), last.scores[block].probabilities.get().copy()
+        far = (nearest_seed >= 0) & (probabilities[:, 0] == 0)  # CG stopped before any label arrived
+        probabilities[nearest_seed < 0] = 0
+        classes = taught[classes]
+        _put_first(
+            classes, probabilities, np.flatnonzero(far), taught[nearest_seed[far]], 0.5 + 0.5 / len(taught), len(taught)
+        )
+        _put_first(classes, probabilities, np.flatnonzero(labels >= 0), labels[labels >= 0], 1.0, len(taught))
+        weights = np.zeros(has_view.shape, np.float32)
+        if teachers:
+            weights[:, teachers] = last.opinions[block].get()[:, first:]
+        unweighed = ~weights.any(1)
+        weights[unweighed] = has_view[unweighed] * list(overall.values())
+        return Scores(shelf.put(classes), shelf.put(probabilities.astype(np.float32))), shelf.put(normalised(weights))
+
+    vectors = [
+        [vector[rows] for rows in spans(dataset.bounds)] for vector in (known.labels, problem.nearest_seed, has_view)
+    ]
+    scores, view_weights = zip(*work.map(conclude_block, range(len(last.scores)), *vectors), strict=True)
+    status = np.select([known.labels >= 0, problem.nearest_seed >= 0], [0, 1], 2).astype(np.int8)
+    admitted = last.admitted.get()
+    rounds = np.select([status == 0, status == 2, admitted < 0], [0, -1, last.number + 1], admitted).astype(np.int32)
+    answers = known.renumbered()[known.audit]
+    return Run(
+        key=key,
+        settings=problem.settings,
+        dataset=dataset,
+        classes=known.names,
+        scores=list(scores),
+        status=shelf.put(status),
+        rounds=shelf.put(rounds),
+        support=shelf.put(measure_support(work, problem)),
+        audit=shelf.put(known.audit),
+        view_weights=list(view_weights),
+        graphs={graph.name: graph.quality for graph in problem.graphs},
+        history=solved.history,
+        estimate=estimate_accuracy(work, problem, solved, known.audit, answers, shelf),
+        seconds=work.seconds,
+    )
+
+
+def _put_first(
+    classes: np.ndarray, probabilities: np.ndarray, rows: np.ndarray, labels: np.ndarray, probability: float, count: int
+) -> None:
+    """Give `rows` these labels with `probability`, and share the rest evenly among the other classes."""
+    classes[rows] = np.where(classes[rows] == labels[:, None], classes[rows, :1], classes[rows])
+    classes[rows, 0], probabilities[rows] = labels, (1 - probability) / (count - 1)
+    probabilities[rows, 0] = probability

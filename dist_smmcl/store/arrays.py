@@ -1,0 +1,158 @@
+"""References to immutable arrays, and the shelves that tasks put arrays on.
+
+A reference is small, so tasks return references and the arrays stay where they were written.
+"""
+
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import xxhash
+from scipy import sparse
+
+from dist_smmcl.errors import StoreError
+from dist_smmcl.store.objects import objects_at, without_credentials
+
+
+class Ref:
+    """An array that some task wrote. Callers never write to what `get` returns."""
+
+    def get(self) -> np.ndarray:
+        raise NotImplementedError
+
+
+class Held(Ref):
+    """An array in this process's memory."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+
+    def get(self) -> np.ndarray:
+        return self.array
+
+
+class Stored(Ref):
+    """A Zarr array of one chunk, checked against the digest taken when it was written."""
+
+    def __init__(self, location: str, path: str, digest: str, cached: bool = True) -> None:
+        self.location, self.path, self.digest, self.cached = location, path, digest, cached
+
+    def get(self) -> np.ndarray:
+        array = cache.find(self.path)
+        if array is None:
+            array = self._read()
+            if self.cached:
+                cache.add(self.path, array)
+        return array
+
+    def _read(self) -> np.ndarray:
+        import zarr
+
+        damaged = StoreError(
+            f"{without_credentials(self.location)}/{self.path} is missing or damaged. "
+            "Restore it from a backup, or label into a new store."
+        )
+        try:
+            array = np.asarray(zarr.open_array(_zarr_store(self.location, self.path), mode="r", zarr_format=3)[...])
+        except (FileNotFoundError, ValueError, TypeError, KeyError) as error:
+            raise damaged from error
+        # Zarr reads an absent chunk as zeros, so the digest catches a missing chunk as well as a changed one.
+        if digest(array) != self.digest:
+            raise damaged
+        return array
+
+
+@dataclass(frozen=True)
+class SparseRef:
+    """A CSR matrix as three arrays."""
+
+    indptr: Ref
+    indices: Ref
+    data: Ref
+    columns: int
+
+    def get(self) -> sparse.csr_array:
+        indptr = self.indptr.get()
+        return sparse.csr_array((self.data.get(), self.indices.get(), indptr), (len(indptr) - 1, self.columns))
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """Where arrays are put: under `prefix` in the store at `location`, or in memory if that is None."""
+
+    location: str | None = None
+    prefix: str = ""
+
+    def put(self, array: np.ndarray, *, cached: bool = True) -> Ref:
+        """Write an array. One that will be read only once should not be `cached`."""
+        array = np.ascontiguousarray(array)
+        if self.location is None:
+            return Held(array)
+        import zarr
+
+        # A fresh name for every write: a task that runs twice never shares an object with its twin.
+        path = f"{self.prefix}/{uuid4().hex[:16]}"
+        zarr.create_array(
+            _zarr_store(self.location, path),
+            shape=array.shape,
+            dtype=array.dtype,
+            chunks=tuple(max(size, 1) for size in array.shape),
+            compressors=None,
+            config={"write_empty_chunks": True},
+        )[...] = array
+        if cached:
+            cache.add(path, array)
+        return Stored(self.location, path, digest(array), cached)
+
+    def put_sparse(self, matrix: sparse.csr_array) -> SparseRef:
+        indptr, indices = (part.astype(np.int32, copy=False) for part in (matrix.indptr, matrix.indices))
+        return SparseRef(self.put(indptr), self.put(indices), self.put(matrix.data), matrix.shape[1])
+
+
+def digest(*arrays: np.ndarray) -> str:
+    """Return a hash of the arrays' types, shapes and content."""
+    hasher = xxhash.xxh3_128()
+    for array in arrays:
+        hasher.update(f"{array.dtype.str}{array.shape}".encode())
+        hasher.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return hasher.hexdigest()
+
+
+class Cache:
+    """The stored arrays that this process used last, up to `capacity` bytes."""
+
+    def __init__(self) -> None:
+        self.capacity, self._size = 0, 0
+        self._arrays: OrderedDict[str, np.ndarray] = OrderedDict()
+        self._lock = threading.RLock()
+
+    def find(self, path: str) -> np.ndarray | None:
+        with self._lock:
+            if path in self._arrays:
+                self._arrays.move_to_end(path)
+            return self._arrays.get(path)
+
+    def add(self, path: str, array: np.ndarray) -> None:
+        with self._lock:
+            if path not in self._arrays:
+                self._arrays[path] = array
+                self._size += array.nbytes
+                self.resize(self.capacity)
+
+    def resize(self, capacity: int) -> None:
+        with self._lock:
+            self.capacity = capacity
+            while self._size > capacity:
+                self._size -= self._arrays.popitem(last=False)[1].nbytes
+
+
+cache = Cache()
+
+
+def _zarr_store(location: str, path: str) -> Any:
+    from zarr.storage import ObjectStore
+
+    return ObjectStore(objects_at(f"{location}/{path}"))

@@ -1,0 +1,148 @@
+"""The store: a Zarr group in which work becomes visible through small, create-only commit records."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import msgspec
+import obstore
+import xxhash
+from obstore.exceptions import AlreadyExistsError
+
+from dist_smmcl.errors import InputError, StoreError
+from dist_smmcl.store.arrays import Held, Ref, Shelf, Stored
+from dist_smmcl.store.objects import objects_at, without_credentials
+
+FORMAT = 1
+T = TypeVar("T")
+
+
+class _Envelope(msgspec.Struct):
+    xxh3: str
+    record: msgspec.Raw
+
+
+def fingerprint(*parts: Any) -> str:
+    """Return the key of a stage from its settings and the keys or digests of its inputs."""
+    return xxhash.xxh3_128_hexdigest(msgspec.json.encode(parts, order="deterministic"))
+
+
+class Store:
+    """A folder or URL that keeps stages and runs. With `create`, an absent or empty one becomes a store."""
+
+    def __init__(self, location: str | Path, create: bool = False) -> None:
+        remote = "://" in str(location)
+        self.location = str(location).rstrip("/") if remote else str(Path(location).expanduser().absolute())
+        self.name = without_credentials(self.location)
+        foreign = InputError(
+            f"{self.name} is not a dist_smmcl store. Give an existing store, or views and a new folder."
+        )
+        if not remote and not Path(self.location).is_dir() and (not create or Path(self.location).exists()):
+            raise foreign
+        self._objects = objects_at(self.location)
+        if create and not self._list("", limit=1):
+            self._create("zarr.json", _group({"dist_smmcl": {"format": FORMAT}}))
+        try:
+            version = json.loads(self._get("zarr.json") or b"")["attributes"]["dist_smmcl"]["format"]
+        except (ValueError, KeyError, TypeError):
+            raise foreign from None
+        if version != FORMAT:
+            raise InputError(
+                f"{self.name} has store format {version}; this release reads {FORMAT}. Upgrade dist_smmcl."
+            )
+
+    def attempt(self, kind: str) -> Shelf:
+        """Return a shelf that no other attempt, live or dead, writes to."""
+        prefix = f"arrays/{kind}-{uuid4().hex[:16]}"
+        for group in ("arrays", prefix):
+            self._create(f"{group}/zarr.json", _group({}))
+        return Shelf(self.location, prefix)
+
+    def find(self, kind: str, key: str, record_type: type[T]) -> T | None:
+        """Return the record committed under `key`, if any."""
+        return self._read(f"commits/{kind}/{key}.json", record_type)
+
+    def commit(self, kind: str, key: str, record: T) -> T:
+        """Commit `record` under `key`, and return it, or the record of an attempt that got there first."""
+        if self._create(f"commits/{kind}/{key}.json", _encode(record)):
+            return record
+        return self.find(kind, key, type(record)) or record
+
+    def runs(self) -> list[int]:
+        """Return the numbers of the published runs, oldest first."""
+        return sorted(int(stem) for path in self._list("runs") if (stem := Path(path).stem).isdigit())
+
+    def run(self, record_type: type[T], number: int | None = None) -> T:
+        """Return a published run, by default the latest."""
+        record = self._read(f"runs/{number or max(self.runs(), default=0):06}.json", record_type)
+        if record is None:
+            raise InputError(
+                f"{self.name} has no finished run{f' {number}' if number else ''}. Run `label` with --view."
+            )
+        return record
+
+    def publish(self, record: Any) -> int:
+        """Make `record` the latest run, and return its number."""
+        while True:
+            number = max(self.runs(), default=0) + 1
+            if self._create(f"runs/{number:06}.json", _encode(record)):
+                return number
+
+    def discard(self, shelf: Shelf) -> None:
+        """Delete all that is on a shelf."""
+        # Another deletion may be removing the emptied folders at the same moment.
+        with suppress(FileNotFoundError):
+            obstore.delete(self._objects, self._list(shelf.prefix))
+
+    def _list(self, prefix: str, limit: int | None = None) -> list[str]:
+        listing = obstore.list(self._objects, prefix or None, chunk_size=limit or 1000)
+        return [entry["path"] for entry in (next(listing, []) if limit else listing.collect())]
+
+    def _get(self, path: str) -> bytes | None:
+        try:
+            return bytes(obstore.get(self._objects, path).bytes())
+        except FileNotFoundError:
+            return None
+
+    def _create(self, path: str, content: bytes) -> bool:
+        try:
+            obstore.put(self._objects, path, content, mode="create", use_multipart=False)
+        except AlreadyExistsError:
+            return False
+        return True
+
+    def _read(self, path: str, record_type: type[T]) -> T | None:
+        content = self._get(path)
+        if content is None:
+            return None
+        with suppress(ValueError):
+            envelope = msgspec.json.decode(content, type=_Envelope)
+            if xxhash.xxh3_128_hexdigest(envelope.record) == envelope.xxh3:
+                return msgspec.json.decode(envelope.record, type=record_type, dec_hook=self._reference)
+        raise StoreError(f"{self.name}/{path} is damaged. Delete that file, and the job will rebuild what it recorded.")
+
+    def _reference(self, _: type, entry: dict[str, str]) -> Ref:
+        return Stored(self.location, entry["array"], entry["xxh3"])
+
+
+def in_memory(record: T) -> T:
+    """Return a copy of a record that holds its arrays itself, and so outlives the store."""
+    arrays: list[Ref] = []
+
+    def hold(ref: Ref) -> int:
+        arrays.append(Held(ref.get()))
+        return len(arrays) - 1
+
+    plain = msgspec.to_builtins(record, enc_hook=hold)
+    return msgspec.convert(plain, type(record), dec_hook=lambda _, number: arrays[number])
+
+
+def _encode(record: Any) -> bytes:
+    body = msgspec.json.encode(record, enc_hook=lambda ref: {"array": ref.path, "xxh3": ref.digest})
+    return msgspec.json.encode(_Envelope(xxhash.xxh3_128_hexdigest(body), msgspec.Raw(body)))
+
+
+def _group(attributes: dict[str, Any]) -> bytes:
+    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
