@@ -6,7 +6,7 @@ A round's `opinions` are the weights that Eq. 26 gives the teachers for each row
 import numpy as np
 
 from dist_smmcl.cluster.blocks import spans
-from dist_smmcl.curriculum.discriminant import GUIDE_SHARE
+from dist_smmcl.curriculum.guide import GUIDE_SHARE
 from dist_smmcl.curriculum.fusion import class_bias, softmax
 from dist_smmcl.curriculum.learners import Classroom, Learners
 from dist_smmcl.curriculum.loop import Assessment, Curriculum, Round, Summary
@@ -135,7 +135,9 @@ class AutoParts:
             return [scratch.put(array, cached=False) for array in (top, values, rest)], [top[sample], values[sample]]
 
         fused, samples = zip(
-            *self.work.map(fuse_block, range(len(self.spans)), [problem.nearest_seed[rows] for rows in self.spans]),
+            *self.work.map(
+                fuse_block, range(len(self.spans)), [problem.reach.nearest_seed[rows] for rows in self.spans]
+            ),
             strict=True,
         )
         counts = np.bincount(problem.seeds[problem.seeds >= 0], minlength=classes)
@@ -166,4 +168,4 @@ class AutoParts:
         return np.concatenate(self.work.map(Scores.labels, previous.scores))
 
     def _free(self) -> np.ndarray:
-        return (self.problem.seeds < 0) & (self.problem.nearest_seed >= 0)
+        return (self.problem.seeds < 0) & (self.problem.reach.nearest_seed >= 0)

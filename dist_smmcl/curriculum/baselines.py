@@ -14,7 +14,7 @@ from dist_smmcl.graph.laplacian import Laplacian
 from dist_smmcl.graph.reach import components
 from dist_smmcl.store import Shelf, SparseRef
 
-LGC_REACH = 0.95
+LGC_PERSISTENCE = 0.95
 
 
 def propagate(work: Workspace, problem: Problem, shelf: Shelf) -> Round:
@@ -55,4 +55,4 @@ def _lgc(work: Workspace, problem: Problem, graph: Laplacian, shelf: Shelf) -> S
     """(I − a·D^-½WD^-½) F = Y, up to a factor per row (Zhou et al., 2004)."""
     degrees = graph.degrees.get()
     sources = PointSources.of(problem.seeds, np.sqrt(degrees), graph.bounds, shelf)
-    return graph.system(degrees / LGC_REACH, sources, problem.classes, problem.settings.tolerance, shelf)
+    return graph.system(degrees / LGC_PERSISTENCE, sources, problem.classes, problem.settings.tolerance, shelf)

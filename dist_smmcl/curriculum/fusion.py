@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-USUAL_WEIGHTS = np.array([1.0, 0.5, 8.0])
-"""Of the graph, the discriminant and the kernel ridge."""
+USUAL_WEIGHTS = np.array([1.0, 8.0])
+"""Of the graph and the kernel ridge."""
 BALANCE, TRUSTED_DIVERGENCE = 0.9, 0.1
 
 
@@ -49,7 +49,7 @@ def class_bias(
     if shares is None:
         shares, seen = seed_counts / seed_counts.sum(), np.bincount(classes[:, 0], minlength=count) + 1.0
         seen /= seen.sum()
-        strength = BALANCE / (1 + (((seen - shares) * np.log(seen / shares)).sum() / TRUSTED_DIVERGENCE) ** 2)
+        strength = BALANCE / (1 + (((seen - shares) * np.log(seen / shares)).sum() / TRUSTED_DIVERGENCE) ** 4)
     starts = np.arange(len(classes) + 1) * classes.shape[1]
     likelihoods = sparse.csr_array(
         (softmax(scores.astype(float)).ravel(), classes.ravel(), starts), (len(classes), count)

@@ -14,7 +14,7 @@ from dist_smmcl.curriculum.problem import Problem
 from dist_smmcl.curriculum.rehearsal import Rehearsal, rehearse
 from dist_smmcl.graph.build import GraphBuilder
 from dist_smmcl.graph.dataset import Dataset
-from dist_smmcl.graph.reach import nearest_seed_classes
+from dist_smmcl.graph.reach import measure_reach
 from dist_smmcl.settings import Settings
 from dist_smmcl.store import digest, fingerprint
 
@@ -33,7 +33,7 @@ def pose(
     work: Workspace, dataset: Dataset, settings: Settings, seeds: np.ndarray, classes: int, shares: np.ndarray | None
 ) -> Problem:
     """Build or reuse the graphs that the method needs. `seeds` holds a class or -1 per position."""
-    builder, count, neighbours, smoothed = GraphBuilder(work, dataset, settings), settings.n_neighbors, None, []
+    builder, count, neighbours = GraphBuilder(work, dataset, settings), settings.n_neighbors, None
     if settings.method != "smmcl":
         graphs = [builder.joint(count)]
     elif settings.preset == "paper":
@@ -47,11 +47,11 @@ def pose(
         if len(views) + len(dataset.given) > 1:
             graphs += [builder.reranked(view, count) for view in views] + dataset.given
         if views:
-            neighbours, smoothed = builder.neighbours(None, count), builder.smoothed(count)
+            neighbours = builder.neighbours(None, count)
     with work.timed("reach"):
-        nearest_seed = work.call(lambda: nearest_seed_classes(graphs, seeds))
+        reach = work.call(lambda: measure_reach(graphs, seeds))
     key = fingerprint(dataset.key, settings, digest(seeds), None if shares is None else digest(shares))
-    return Problem(key, settings, dataset, graphs, classes, seeds, nearest_seed, shares, neighbours, smoothed)
+    return Problem(key, settings, dataset, graphs, classes, seeds, reach, shares, neighbours)
 
 
 def run_method(work: Workspace, problem: Problem, rehearsal: Rehearsal | None = None) -> Solved:

@@ -105,7 +105,7 @@ class PaperParts:
     def _round(
         self, number: int, blocks: list[tuple[Scores, Ref]], admitted: np.ndarray, iterations: int, shelf: Shelf
     ) -> Round:
-        finished = bool((admitted[self.problem.nearest_seed >= 0] >= 0).all())
+        finished = bool((admitted[self.problem.reach.nearest_seed >= 0] >= 0).all())
         scores, weights = (list(column) for column in zip(*blocks, strict=True))
         return Round(number, finished, scores, shelf.put(admitted), weights, Summary(cg_iterations=iterations))
 

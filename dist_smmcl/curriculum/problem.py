@@ -7,9 +7,8 @@ import numpy as np
 from dist_smmcl.graph.dataset import Dataset
 from dist_smmcl.graph.laplacian import Laplacian
 from dist_smmcl.graph.neighbours import Neighbours
-from dist_smmcl.graph.reach import nearest_seed_classes
+from dist_smmcl.graph.reach import Reach, measure_reach
 from dist_smmcl.settings import Settings
-from dist_smmcl.store import Ref
 
 
 @dataclass(frozen=True)
@@ -23,13 +22,11 @@ class Problem:
     classes: int
     seeds: np.ndarray
     """The class of each seed, and -1 elsewhere. Audit rows are not among the seeds."""
-    nearest_seed: np.ndarray
-    """The class of the seed fewest hops away, and -1 where the row is unreached."""
+    reach: Reach
     shares: np.ndarray | None
     """The collection's class shares, if the user knows them."""
     neighbours: Neighbours | None
-    smoothed: list[Ref]
-    """These two describe the joined views, for the default learners."""
+    """In the joined views, for the guided metric to re-rank."""
 
     def luck(self) -> np.ndarray:
         """Return a random number in [0, 1) per position, by which all samples of rows are drawn."""
@@ -39,4 +36,4 @@ class Problem:
         """Return the problem as it would be if `rows` were not seeds."""
         seeds = self.seeds.copy()
         seeds[rows] = -1
-        return replace(self, seeds=seeds, nearest_seed=nearest_seed_classes(self.graphs, seeds))
+        return replace(self, seeds=seeds, reach=measure_reach(self.graphs, seeds))

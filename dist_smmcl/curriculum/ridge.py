@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from scipy import linalg
 
-from dist_smmcl.curriculum.discriminant import GUIDE_SHARE
+from dist_smmcl.curriculum.guide import GUIDE_SHARE
 from dist_smmcl.linalg.grouping import group_sums
 
 GAMMA, PENALTY = 0.15, 0.03

@@ -12,7 +12,6 @@ from dist_smmcl.graph.dataset import Dataset
 from dist_smmcl.graph.distances import closest, neighbour_distances
 from dist_smmcl.graph.laplacian import Edges, Laplacian, build_laplacian, combine
 from dist_smmcl.graph.neighbours import Neighbours, Quality, find_neighbours
-from dist_smmcl.graph.smoothing import Smoothed, smooth
 from dist_smmcl.graph.weights import adaptive_weights, fit_bandwidths, gaussian_weights
 from dist_smmcl.settings import Settings
 from dist_smmcl.store import Ref, Shelf, fingerprint
@@ -70,13 +69,6 @@ class GraphBuilder:
             return graphs[0]
         key = fingerprint(self._key(None, count), self.settings.edge_weights, "with given")
         return self._stage("graph with given edges", key, Laplacian, lambda shelf: combine(self.work, graphs, shelf))
-
-    def smoothed(self, count: int) -> list[Ref]:
-        """Return the joined views, averaged over the joint graph."""
-        graph, key = self.joint(count), fingerprint(self._key(None, count), self.settings.edge_weights)
-        return self._stage(
-            "smoothed", key, Smoothed, lambda shelf: smooth(self.work, self.dataset.features, graph, shelf)
-        ).blocks
 
     def reranked(self, view: int, count: int) -> Laplacian:
         """Return one view's graph over the `count` neighbours that were found in the joined views."""

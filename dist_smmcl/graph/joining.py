@@ -18,7 +18,7 @@ from dist_smmcl.store import Ref, Shelf
 ROWS = 5000
 PAIRS = 2
 SHRINKAGE = 0.05
-LEAST_GAIN = 0.1
+LEAST_GAIN = 0.2
 COPY_CORRELATION = 0.995
 
 

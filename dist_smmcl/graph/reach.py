@@ -1,6 +1,7 @@
 """Which rows a path connects. Graphs are read a block at a time, beside vectors of one number per row."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -13,8 +14,15 @@ _FAR = np.iinfo(np.int64).max
 _HOP = 1 << 32
 
 
-def nearest_seed_classes(graphs: Sequence[Laplacian], seeds: np.ndarray) -> np.ndarray:
-    """Return the class of the seed fewest hops from each row in the union of the graphs, or -1 if there is no path."""
+@dataclass(frozen=True)
+class Reach:
+    nearest_seed: np.ndarray
+    """The class of the seed fewest hops from each row, and -1 where the row is unreached."""
+    mean_hops: float
+
+
+def measure_reach(graphs: Sequence[Laplacian], seeds: np.ndarray) -> Reach:
+    """Walk out from the seeds over the union of the graphs."""
     bounds, rows = graphs[0].bounds, np.flatnonzero(seeds >= 0)
     # Hops in the high bits and the class in the low ones: the least value is unique, whatever the order of visits.
     best, changed = np.full(bounds[-1], _FAR), np.zeros((len(graphs), bounds[-1]), bool)
@@ -25,7 +33,8 @@ def nearest_seed_classes(graphs: Sequence[Laplacian], seeds: np.ndarray) -> np.n
                 if changed[number, start:stop].any():
                     weights = graph.weights[block]
                     _spread(weights.indptr.get(), weights.indices.get(), start, number, best, changed)
-    return np.where(best == _FAR, -1, best % _HOP).astype(np.int32)
+    reached = best < _FAR
+    return Reach(np.where(reached, best % _HOP, -1).astype(np.int16), float((best[reached] // _HOP).mean()))
 
 
 def components(graph: Laplacian) -> np.ndarray:

@@ -13,9 +13,10 @@ CHUNK_VALUES = 1 << 20
 """Values reduced at a time: few enough to stay in the processor's cache from one step to the next."""
 SPARSE_SHARE = 0.1
 """A view with no more non-zeros than this is scaled like text, however it is stored."""
+TEXT_WIDTH = 4
+"""Such a view keeps this many times `dimensions`, because its variance is spread thinly."""
 MOST_COLUMNS = 100_000
-SPREAD_POWER = 0.25
-"""Columns are divided by this power of their spread: 1 would give z-scores, which blow up near-constant ones."""
+WIDEST_RANGE, SPREAD_POWER = 4.0, 0.25
 
 
 class Reduction(Struct, frozen=True):
@@ -75,18 +76,19 @@ def fit_reduction(sample: Block, settings: Settings, shelf: Shelf) -> Reduction:
     varies = spreads > 4 * np.finfo(values.dtype).eps * np.abs(mean)
     factors = varies.astype(float)
     if by_kind and not like_text and varies.any():
-        factors /= (spreads + 1e-3 * spreads.mean()) ** SPREAD_POWER
+        ranges = (values.max(0) - values.min(0)).astype(float)
+        factors[varies] = _column_factors(
+            spreads[varies], (ranges.toarray() if sparse.issparse(ranges) else ranges)[varies]
+        )
     factors = (factors / (np.linalg.norm(factors * spreads) or 1)).astype(dtype)
 
-    basis = None
-    if is_sparse or input_width > settings.dimensions:
+    basis, width = None, settings.dimensions * (TEXT_WIDTH if like_text else 1)
+    if is_sparse or input_width > width:
         scaled = (values.multiply(factors).tocsr() if is_sparse else np.multiply(values, factors, out=values)).astype(
             dtype, copy=False
         )
         rng = np.random.default_rng(settings.random_state)
-        basis = factors[:, None] * principal_directions(
-            scaled, (offset * factors).astype(dtype), settings.dimensions, rng
-        )
+        basis = factors[:, None] * principal_directions(scaled, (offset * factors).astype(dtype), width, rng)
     return Reduction(
         width=input_width if basis is None else basis.shape[1],
         input_width=input_width,
@@ -97,6 +99,15 @@ def fit_reduction(sample: Block, settings: Settings, shelf: Shelf) -> Reduction:
         basis=None if basis is None else shelf.put(basis),
         columns=None if columns is None else shelf.put(columns),
     )
+
+
+def _column_factors(spreads: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """Take the unit out of columns whose range dwarfs the others', then move all spreads a little closer together.
+
+    Full z-scores would blow up the near-constant columns of images and histograms.
+    """
+    units = np.minimum(WIDEST_RANGE * np.quantile(ranges, 0.25) / ranges, 1)
+    return units / (units * spreads) ** SPREAD_POWER
 
 
 def unit_rows(values: np.ndarray) -> np.ndarray:

@@ -89,10 +89,11 @@ def conclude(work: Workspace, key: str, problem: Problem, solved: Solved, known:
         return Scores(shelf.put(classes), shelf.put(probabilities.astype(np.float32))), shelf.put(normalised(weights))
 
     vectors = [
-        [vector[rows] for rows in spans(dataset.bounds)] for vector in (known.labels, problem.nearest_seed, has_view)
+        [vector[rows] for rows in spans(dataset.bounds)]
+        for vector in (known.labels, problem.reach.nearest_seed, has_view)
     ]
     scores, view_weights = zip(*work.map(conclude_block, range(len(last.scores)), *vectors), strict=True)
-    status = np.select([known.labels >= 0, problem.nearest_seed >= 0], [0, 1], 2).astype(np.int8)
+    status = np.select([known.labels >= 0, problem.reach.nearest_seed >= 0], [0, 1], 2).astype(np.int8)
     admitted = last.admitted.get()
     rounds = np.select([status == 0, status == 2, admitted < 0], [0, -1, last.number + 1], admitted).astype(np.int32)
     answers = known.renumbered()[known.audit]

@@ -4,12 +4,11 @@ import numpy as np
 
 from dist_smmcl.cluster.solve import solve
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.curriculum.learners import REACH
 from dist_smmcl.curriculum.problem import Problem
 from dist_smmcl.curriculum.sources import PointSources
 from dist_smmcl.graph.laplacian import combine
 
-TOLERANCE = 1e-3
+PERSISTENCE, TOLERANCE = 0.95, 1e-3
 
 
 def measure_support(work: Workspace, problem: Problem) -> np.ndarray:
@@ -19,7 +18,9 @@ def measure_support(work: Workspace, problem: Problem) -> np.ndarray:
     with work.scratch() as shelf:
         graph = combine(work, problem.graphs[: 1 if problem.settings.preset == "auto" else None], shelf)
         sources = PointSources.of(np.where(is_seed, 0, -1).astype(np.int16), strengths, graph.bounds, shelf)
-        (solution,) = solve(work, [graph.system(graph.degrees.get() / REACH, sources, 1, TOLERANCE, shelf)], shelf)
+        (solution,) = solve(
+            work, [graph.system(graph.degrees.get() / PERSISTENCE, sources, 1, TOLERANCE, shelf)], shelf
+        )
         potentials = np.concatenate(work.map(lambda block: solution.block(block)[:, 0], range(len(graph.weights))))
         mass = np.maximum(potentials, 0) * np.sqrt(graph.degrees.get())
     return (mass / (mass.mean() or 1)).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Shrunk linear discriminants: a learner on smoothed features, and the guide of the metric between rounds."""
+"""The guide of the metric between rounds: a shrunk linear discriminant projection, fitted on the learned rows."""
 
 from dataclasses import dataclass
 
@@ -9,8 +9,6 @@ from dist_smmcl.linalg.grouping import group_sums
 
 SHRINKAGE = 0.7
 GUIDE_SHARE, GUIDE_WIDTH = 0.5, 64
-MEAN_GAP = 2.0
-"""The discriminant's scores are scaled so that the best class leads the second by this much, on average."""
 
 
 @dataclass(frozen=True)
@@ -40,15 +38,6 @@ class Moments:
         within[np.diag_indices_from(within)] += SHRINKAGE * (np.trace(within) + 0.02) / len(within)
         factor = linalg.cholesky(within, lower=True, check_finite=False)
         return factor, linalg.solve_triangular(factor, means.T, lower=True, check_finite=False)
-
-
-def fit_discriminant(moments: Moments, sample: np.ndarray) -> np.ndarray:
-    """Return the class scores' coefficients, shape (width + 1, classes), the last row their intercepts."""
-    factor, means = moments.whitened()
-    slopes = linalg.solve_triangular(factor.T, means, check_finite=False)
-    model = np.vstack([slopes, -0.5 * (means * means).sum(0)]).astype(sample.dtype)
-    top = np.partition(sample @ model[:-1] + model[-1], -2, axis=1)
-    return model * (MEAN_GAP / max(float((top[:, -1] - top[:, -2]).mean()), 1e-6))
 
 
 def fit_guide(moments: Moments, sample: np.ndarray) -> np.ndarray:
