@@ -6,8 +6,8 @@ A round's `opinions` are the weights that Eq. 26 gives the teachers for each row
 import numpy as np
 
 from dist_smmcl.cluster.blocks import spans
-from dist_smmcl.curriculum.guide import GUIDE_SHARE
 from dist_smmcl.curriculum.fusion import class_bias, softmax
+from dist_smmcl.curriculum.guide import GUIDE_SHARE
 from dist_smmcl.curriculum.learners import Classroom, Learners
 from dist_smmcl.curriculum.loop import Assessment, Curriculum, Round, Summary
 from dist_smmcl.curriculum.rank_teacher import assess

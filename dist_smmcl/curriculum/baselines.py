@@ -45,7 +45,7 @@ def _laplace(work: Workspace, problem: Problem, graph: Laplacian, shelf: Shelf) 
 
 def _poisson(work: Workspace, problem: Problem, graph: Laplacian, shelf: Shelf) -> System:
     """L F = Y − Ȳ on the seeds, Ȳ the mean label in their component (Calder et al., 2020)."""
-    degrees, parts = graph.degrees.get(), work.call(lambda: components(graph))
+    degrees, parts = graph.exact_degrees(work), work.call(lambda: components(graph))
     shares = (problem.seeds >= 0).astype(degrees.dtype)
     sources = BalancedSources.of(problem.seeds, problem.classes, parts, shares, graph.bounds, shelf)
     return graph.system(degrees, sources, problem.classes, problem.settings.tolerance, shelf)

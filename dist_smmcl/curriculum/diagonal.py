@@ -1,10 +1,14 @@
 """The diagonal of an inverse Laplacian, which both of the paper's teachers need, without forming the inverse.
 
-With diag(δ) − W scaled to I − S, diag (I − S)⁻¹ = 1 + diag S² + diag S³(I − S)⁻¹. The first two terms are exact:
-they are what one Lanczos step from each row sees. The rest is estimated from probes z, as the sum over probes
-of y∘(x − y) with y = Sz and x = (I − S)⁻¹y. Each row takes part in one probe, with a random sign, so with as
-many probes as rows the result is exact.
+With diag(δ) − W scaled to I − S and G = (I − S)⁻¹, diag G = 1 + diag S² + diag S(G − I)S. The first two terms are
+exact: they are what one Lanczos step from each row sees. The last is split. Its slow modes, which would swamp an
+estimate with noise, are caught in a low-rank Nyström factor and summed exactly; the rest is estimated from probes
+z, as the sum of y∘(G − I − low rank)y with y = Sz. Each row takes part in one probe, with a random sign, so with
+as many probes as rows the result is exact.
 """
+
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +20,9 @@ from dist_smmcl.graph.laplacian import Laplacian
 from dist_smmcl.linalg.lanes import LANES
 from dist_smmcl.settings import Settings
 from dist_smmcl.store import Ref
+
+Blocks = Callable[[int], np.ndarray]
+"""A tall matrix, as a function that tasks call for one row block."""
 
 
 def inverse_diagonal(
@@ -29,39 +36,67 @@ def inverse_diagonal(
     rng, rows, active = np.random.default_rng(settings.random_state), spans(graph.bounds), np.flatnonzero(diagonal)
     if not len(active):
         return np.zeros(len(diagonal))
-    count, dtype = min(settings.probes, len(active)), np.dtype(settings.dtype)
-    signs, probe_of = rng.choice(np.array([-1, 1], dtype), len(active)), rng.permutation(len(active)) % count
-    probes = sparse.csr_array((signs, (active, probe_of)), (len(diagonal), count))
-    # The null vectors of I − S, one per component, are taken out of S.
-    null = sparse.csr_array((len(diagonal), 1), dtype=dtype)
-    if components is not None:
-        volumes = np.bincount(components, diagonal)
-        entries = np.sqrt(diagonal[active] / volumes[components[active]]).astype(dtype)
-        null = sparse.csr_array((entries, (active, components[active])), (len(diagonal), len(volumes)))
-
+    blocks, null = range(len(rows)), _null_vectors(diagonal, components)
     with work.scratch() as shelf:
-        z, u, along = (shelf.put_sparse(matrix) for matrix in (probes, null, (null.T @ probes).tocsr()))
-        roots = shelf.put(np.sqrt(diagonal).astype(dtype))
+        roots, u = shelf.put(np.sqrt(diagonal)), shelf.put_sparse(null)
+        system = graph.system(diagonal, lambda block, columns: np.zeros(0), 0, settings.tolerance, shelf)
 
-        blocks = range(len(rows))
-        smoothed: list[list[Ref]] = []
+        def smoothed_probes(count: int) -> Blocks:
+            signs = rng.choice(np.array([-1, 1], diagonal.dtype), len(active))
+            probes = sparse.csr_array((signs, (active, rng.permutation(len(active)) % count)), (len(diagonal), count))
+            z, along = shelf.put_sparse(probes), shelf.put_sparse((null.T @ probes).tocsr())
+            return lambda block: (
+                system.scaled(block, system.scale.get()) @ z.get() - u.get()[rows[block]] @ along.get()
+            ).toarray()
 
-        def right_side(block: int, columns: slice) -> np.ndarray:
-            return smoothed[block][columns.start // LANES].get() * roots.get()[rows[block], None]
+        def apply_inverse(matrix: Blocks, count: int) -> Blocks:
+            def cut(block: int) -> list[Ref]:
+                values = (matrix(block) * roots.get()[rows[block], None]).astype(roots.get().dtype, copy=False)
+                return [shelf.put(values[:, start : start + LANES], cached=False) for start in range(0, count, LANES)]
 
-        def smooth(block: int) -> list[Ref]:
-            y = (system.scaled(block, system.scale.get()) @ z.get() - u.get()[rows[block]] @ along.get()).toarray()
-            return [shelf.put(y[:, columns]) for columns in system.column_blocks()]
+            pieces = work.map(cut, blocks)
+            posed = replace(system, columns=count, right_side=lambda block, at: pieces[block][at.start // LANES].get())
+            (solution,) = solve(work, [posed], shelf)
+            return lambda block: solution.block(block) * roots.get()[rows[block], None]
+
+        def gram(left: Blocks, right: Blocks) -> np.ndarray:
+            return sum(work.map(lambda block: left(block).T.astype(float) @ right(block), blocks))
+
+        count = min(settings.probes, len(active))
+        rank = max(min(count // 2, len(active) - count), 1)
+        sketch = apply_inverse(smoothed_probes(rank), rank)
+        orthonormal = _inverse_root(gram(sketch, sketch))
+
+        def basis(block: int) -> np.ndarray:
+            return sketch(block) @ orthonormal
+
+        image, y = apply_inverse(basis, rank), smoothed_probes(count)
+        x, core = apply_inverse(y, count), _inverse_root(gram(basis, image))
+        along_probes = core @ core.T @ gram(image, y)
 
         def estimate(block: int) -> np.ndarray:
-            s, y = system.scaled(block, system.scale.get()), np.hstack([ref.get() for ref in smoothed[block]])
-            x = solution.block(block) * roots.get()[rows[block], None]
-            return 1 + (s * s).sum(1) + np.einsum("ij,ij->i", y, x - y)
+            s, slow, probes = system.scaled(block, system.scale.get()), image(block), y(block)
+            low_rank = (slow - basis(block)) @ core  # S·G·basis = G·basis − basis
+            rest = x(block) - probes - slow @ along_probes
+            return 1 + (s * s).sum(1) + (low_rank * low_rank).sum(1) + (probes * rest).sum(1)
 
-        system = graph.system(diagonal, right_side, count, settings.tolerance, shelf)
-        smoothed += work.map(smooth, blocks)
-        (solution,) = solve(work, [system], shelf)
         scaled = np.concatenate(work.map(estimate, blocks))
     if components is None:
         scaled = np.maximum(scaled, 1)  # a bound that noise must not cross, since difficulties are positive
     return np.divide(scaled - 3 * (null * null).sum(1), diagonal, out=np.zeros(len(diagonal)), where=diagonal > 0)
+
+
+def _null_vectors(degrees: np.ndarray, components: np.ndarray | None) -> sparse.csr_array:
+    """Return the null vectors of I − S, one per component, which are taken out of S."""
+    if components is None:
+        return sparse.csr_array((len(degrees), 1), dtype=degrees.dtype)
+    active, volumes = np.flatnonzero(degrees), np.bincount(components, degrees)
+    entries = np.sqrt(degrees[active] / volumes[components[active]])
+    return sparse.csr_array((entries, (active, components[active])), (len(degrees), len(volumes)))
+
+
+def _inverse_root(gram: np.ndarray) -> np.ndarray:
+    """Return R with RᵀAR = I, but for columns of zeros where A is too near singular."""
+    values, vectors = np.linalg.eigh((gram + gram.T) / 2)
+    kept = values > 1e-11 * max(values[-1], 1e-6)
+    return vectors * kept / np.sqrt(np.where(kept, values, 1))

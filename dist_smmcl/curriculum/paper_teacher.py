@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from dist_smmcl.cluster.solve import solve
+from dist_smmcl.cluster.blocks import take
+from dist_smmcl.cluster.solve import Solution, solve
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.diagonal import inverse_diagonal
 from dist_smmcl.curriculum.sources import BalancedSources
@@ -10,9 +11,11 @@ from dist_smmcl.graph.laplacian import Laplacian
 from dist_smmcl.graph.reach import components
 from dist_smmcl.linalg.top import top_columns
 from dist_smmcl.settings import Settings
+from dist_smmcl.store import Shelf
 
 PRIOR_PRECISION = 1 / 100
 LEAST_MARGIN = 1e-6
+EXACT_BATCHES = 2
 
 
 class PaperTeacher:
@@ -20,7 +23,7 @@ class PaperTeacher:
 
     def __init__(self, work: Workspace, graph: Laplacian, classes: int, settings: Settings) -> None:
         self.work, self.graph, self.classes, self.settings = work, graph, classes, settings
-        self.degrees = graph.degrees.get()
+        self.degrees = graph.exact_degrees(work)
         self.components = work.call(lambda: components(graph))
         self.diagonal = inverse_diagonal(work, graph, self.degrees, settings, self.components)
 
@@ -32,7 +35,7 @@ class PaperTeacher:
     def reliability(self, labels: np.ndarray) -> np.ndarray:
         """Return H (Eq. 1): the diagonal of (L + I/100)⁻¹ over the unlearned rows."""
         return inverse_diagonal(
-            self.work, self.graph, np.where(labels < 0, self.degrees + PRIOR_PRECISION, 0), self.settings
+            self.work, self.graph, (self.graph.degrees.get() + PRIOR_PRECISION) * (labels < 0), self.settings
         )
 
     def margin(self, labels: np.ndarray) -> np.ndarray:
@@ -41,20 +44,38 @@ class PaperTeacher:
         The mean commute time to class C is G_ii − 2(G·1_C)_i/|C| + mean_{j∈C} G_jj, over C's members in the
         component, for G a generalised inverse of L. The first term cancels in the margin.
         """
-        graph, classes, labels = self.graph, self.classes, np.where(self.degrees > 0, labels, -1)
+        labels = np.where(self.degrees > 0, labels, -1)
+        diagonal = self._diagonal(np.flatnonzero(labels >= 0))
         with self.work.scratch() as shelf:
-            sources = BalancedSources.of(labels, classes, self.components, self.degrees, graph.bounds, shelf)
-            system = graph.system(self.degrees, sources, classes, self.settings.tolerance, shelf)
-            (potentials,) = solve(self.work, [system], shelf)
-            totals = shelf.put_sparse(sources.totals(labels, self.diagonal.astype(self.degrees.dtype)))
+            sources, potentials = self._potentials(labels, self.classes, shelf)
+            totals = shelf.put_sparse(sources.totals(labels, diagonal))
 
             def block_margin(block: int) -> np.ndarray:
                 component = sources.sinks.labels[block].get()
                 counts, sums = (table.get()[component].toarray() for table in (sources.counts, totals))
-                nearness = np.full(counts.shape, -np.inf, counts.dtype)
+                nearness = np.full(counts.shape, -np.inf)
                 np.divide(2 * potentials.block(block) - sums, counts, out=nearness, where=counts > 0)
                 first, second = top_columns(nearness, 2)[1].T
                 with np.errstate(invalid="ignore"):
                     return first - second
 
-            return np.concatenate(self.work.map(block_margin, range(len(graph.weights))))
+            return np.concatenate(self.work.map(block_margin, range(len(self.graph.weights))))
+
+    def _diagonal(self, learned: np.ndarray) -> np.ndarray:
+        """Return diag G: exact on the learned rows while they are too few for its noise to average out."""
+        diagonal, batch = self.diagonal.copy(), self.settings.probes
+        if len(learned) > EXACT_BATCHES * batch or batch >= len(self.degrees):
+            return diagonal
+        for start in range(0, len(learned), batch):
+            rows, labels = learned[start : start + batch], np.full(len(self.degrees), -1)
+            labels[rows] = np.arange(len(rows))
+            with self.work.scratch() as shelf:
+                potentials = self._potentials(labels, len(rows), shelf)[1]
+                diagonal[rows] = take(self.work, potentials.block, self.graph.bounds, rows).diagonal()
+        return diagonal
+
+    def _potentials(self, labels: np.ndarray, count: int, shelf: Shelf) -> tuple[BalancedSources, Solution]:
+        """Return G·1_C for each of `count` labels."""
+        sources = BalancedSources.of(labels, count, self.components, self.degrees, self.graph.bounds, shelf)
+        system = self.graph.system(self.degrees, sources, count, self.settings.tolerance, shelf)
+        return sources, solve(self.work, [system], shelf)[0]

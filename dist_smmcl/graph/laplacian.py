@@ -32,11 +32,13 @@ class Laplacian(Struct, frozen=True):
         tolerance: float,
         shelf: Shelf,
     ) -> System:
-        """Return (diag(`diagonal`) − W) X = B, over the rows where `diagonal` is not zero."""
-        scale = np.divide(
-            1, np.sqrt(diagonal), out=np.zeros(len(diagonal), self.degrees.get().dtype), where=diagonal > 0
-        )
+        """Return (diag(`diagonal`) − W) X = B, over the rows where `diagonal` is not zero, in that vector's precision."""
+        scale = np.divide(1, np.sqrt(diagonal), out=np.zeros_like(diagonal), where=diagonal > 0)
         return System(self.weights, self.bounds, shelf.put(scale), right_side, columns, tolerance)
+
+    def exact_degrees(self, work: Workspace) -> np.ndarray:
+        """Return D in float64, for solves with the singular L: its least eigenvalues drown in float32's rounding."""
+        return np.concatenate(work.map(lambda block: block.get().astype(float).sum(1), self.weights))
 
 
 def build_laplacian(

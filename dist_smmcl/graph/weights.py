@@ -27,18 +27,18 @@ def fit_bandwidths(points: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     """
     from scipy.optimize import minimize
 
-    offsets = neighbours - points[:, None]
+    offsets = neighbours.astype(float) - points[:, None]
     sigma = float(np.linalg.norm(offsets, axis=2).mean()) or 1.0
     offsets = offsets / sigma
     halves = (offsets * offsets / 2).reshape(-1, points.shape[1])
 
     def error_and_gradient(a: np.ndarray) -> tuple[float, np.ndarray]:
-        kernel = np.exp(-halves @ (a * a).astype(halves.dtype)).reshape(offsets.shape[:2])
+        kernel = np.exp(-halves @ (a * a)).reshape(offsets.shape[:2])
         degrees = (kernel + FLOOR).sum(1, keepdims=True)
         errors = (((kernel + FLOOR) / degrees)[:, None] @ offsets)[:, 0]
         lengths = (errors * errors).sum(1, keepdims=True)
         by_weight = 2 * ((offsets @ errors[:, :, None])[:, :, 0] - lengths) / degrees
-        return float(lengths.sum(dtype=float)), -2 * a * ((by_weight * kernel).ravel() @ halves)
+        return float(lengths.sum()), -2 * a * ((by_weight * kernel).ravel() @ halves)
 
     start = np.ones(points.shape[1])
     fitted = minimize(error_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": ADAPTIVE_ITERATIONS})

@@ -20,6 +20,7 @@ from scipy import sparse
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.inputs import open_collection, read_seeds
+from tests.cases import shared_path
 
 
 def save_hdf5(path, x):
@@ -183,7 +184,6 @@ print(*{"pandas", "h5py", "sklearn", "openpyxl"} & set(sys.modules))
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 
 
-@pytest.mark.skipif("DIST_SMMCL_DATA" not in os.environ, reason="DIST_SMMCL_DATA does not name the data folder")
 @pytest.mark.parametrize(
     ("views", "labels", "size", "widths", "classes"),
     [
@@ -196,7 +196,7 @@ print(*{"pandas", "h5py", "sklearn", "openpyxl"} & set(sys.modules))
     ],
 )
 def test_published_files_open_with_their_labels(views, labels, size, widths, classes):
-    os.chdir(Path(os.environ["DIST_SMMCL_DATA"]) / "files")
+    os.chdir(shared_path("files"))
     collection = open_collection(views)
     seeds = read_seeds([labels], collection.size, collection.ids)
     assert ["graph" if view.is_graph else view.shape[1] for view in collection.views] == widths

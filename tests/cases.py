@@ -1,0 +1,86 @@
+"""Data and helpers that tests share."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dist_smmcl import job
+from dist_smmcl.cluster.engine import open_engine
+from dist_smmcl.graph.ingest import ingest
+from dist_smmcl.inputs import as_collection
+
+ROOT = Path(__file__).parents[1]
+COMMAND = [sys.executable, "-m", "dist_smmcl"]
+
+
+def shared_path(name):
+    if "DIST_SMMCL_DATA" not in os.environ:
+        pytest.skip("DIST_SMMCL_DATA does not point to the real data sets")
+    return Path(os.environ["DIST_SMMCL_DATA"], name)
+
+
+def real_views(name):
+    with np.load(shared_path(f"data/views/{name}.npz")) as data:
+        views = [data[key] for key in sorted(data) if key[4:].isdigit()]
+        return views, np.unique(data["y"], return_inverse=True)[1]
+
+
+def blobs(rows=600, classes=4, widths=(8, 5), noise=1.0, seed=0):
+    """Return views of Gaussian classes, and the truth."""
+    rng = np.random.default_rng(seed)
+    truth = rng.permutation(rows) % classes
+    return [
+        rng.normal(size=(classes, width))[truth] + noise * rng.normal(size=(rows, width)) for width in widths
+    ], truth
+
+
+def seeded(truth, per_class, seed=0):
+    """Return `y`, with `per_class` seeds in each class, or that share of it."""
+    rng, y = np.random.default_rng(seed), np.full(len(truth), -1)
+    for label in np.unique(truth):
+        rows = np.flatnonzero(truth == label)
+        y[rng.choice(rows, per_class if per_class >= 1 else max(round(per_class * len(rows)), 1), replace=False)] = (
+            label
+        )
+    return y
+
+
+def accuracy(labels, truth, y):
+    return (np.asarray(labels) == truth)[y < 0].mean()
+
+
+def write_inputs(folder, views, y):
+    """Save views and seeds, and return the options that name them."""
+    options = []
+    for number, view in enumerate(views):
+        np.save(folder / f"view{number}.npy", view)
+        options += ["--view", str(folder / f"view{number}.npy")]
+    return [*options, "--labels", write_seeds(folder / "seeds.csv", y)]
+
+
+def write_seeds(path, y):
+    pd.DataFrame({"id": np.flatnonzero(y >= 0), "label": y[y >= 0]}).to_csv(path, index=False)
+    return str(path)
+
+
+def run_command(*arguments):
+    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@contextmanager
+def ingested(views, settings):
+    """Yield a workspace and the data set of these views."""
+    collection = as_collection(views)
+    with (
+        open_engine() as engine,
+        job.open_workspace(engine, job.plan_job(collection, 2, settings, engine), None) as work,
+    ):
+        yield work, ingest(work, collection, settings)
