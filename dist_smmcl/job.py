@@ -16,6 +16,7 @@ from dist_smmcl.curriculum.rehearsal import without
 from dist_smmcl.errors import InputError
 from dist_smmcl.graph.dataset import Dataset
 from dist_smmcl.graph.ingest import ingest, reduction_settings
+from dist_smmcl.graph.vetting import vet_views
 from dist_smmcl.inputs import Collection, Seeds
 from dist_smmcl.results.run import Known, Run, conclude
 from dist_smmcl.settings import Settings
@@ -69,7 +70,7 @@ def label(
     """Label every row, reusing what the store has committed, and publish the run there."""
     names, taught = [str(name) for name in seeds.classes.tolist()], np.unique(seeds.codes[~seeds.audit])
     shares = None if class_shares is None else _shares(class_shares, [names[code] for code in taught])
-    dataset = data if isinstance(data, Dataset) else ingest(work, data, settings)
+    dataset = data.unvetted or data if isinstance(data, Dataset) else ingest(work, data, settings)
     if dataset.settings != reduction_settings(settings):
         stored = ", ".join(f"{name} {value}" for name, value in dataset.settings.items())
         raise InputError(
@@ -90,7 +91,10 @@ def label(
     positions, labels = dataset.positions()[seeds.rows], np.full(dataset.size, -1, np.int16)
     labels[positions] = seeds.codes
     known = Known(names, labels, positions[seeds.audit], taught)
-    problem = pose(work, dataset, settings, without(known.renumbered(), known.audit), len(taught), shares)
+    training = without(known.renumbered(), known.audit)
+    problem = pose(
+        work, vet_views(work, dataset, training, settings.random_state), settings, training, len(taught), shares
+    )
     solved = run_method(work, problem)
     run = work.stage("result", key, Run, lambda shelf: conclude(work, key, problem, solved, known, shelf))
     if work.store is not None:

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
-from dist_smmcl import job
+from dist_smmcl import Graph, job
 from dist_smmcl.cluster.engine import open_engine
 from dist_smmcl.graph.ingest import ingest
 from dist_smmcl.inputs import as_collection
@@ -38,6 +39,12 @@ def blobs(rows=600, classes=4, widths=(8, 5), noise=1.0, seed=0):
     return [
         rng.normal(size=(classes, width))[truth] + noise * rng.normal(size=(rows, width)) for width in widths
     ], truth
+
+
+def communities(truth):
+    """Return a random graph whose edges mostly stay within a class."""
+    chances = np.where(truth[:, None] == truth, 0.02, 0.0002)
+    return Graph(sparse.csr_array(np.random.default_rng(0).random(chances.shape) < chances))
 
 
 def seeded(truth, per_class, seed=0):

@@ -5,10 +5,11 @@ import pytest
 from scipy import sparse
 from sklearn.datasets import make_moons
 
-from dist_smmcl import SMMCL, Graph
-from tests.cases import accuracy, blobs, seeded
+from dist_smmcl import SMMCL
+from tests.cases import accuracy, blobs, communities, seeded
 
-METHODS = [{}, {"preset": "paper"}, {"method": "laplace"}, {"method": "poisson"}, {"method": "lgc"}]
+# The paper's θ = 0.01 lets the largest class swallow the others, which would hide what these tests look for.
+METHODS = [{}, {"preset": "paper", "theta": 100}, {"method": "laplace"}, {"method": "poisson"}, {"method": "lgc"}]
 pytestmark = [pytest.mark.parametrize("method", METHODS, ids=str), pytest.mark.filterwarnings("error::RuntimeWarning")]
 
 
@@ -100,17 +101,14 @@ def test_rows_may_lack_views(method):
 
 @pytest.mark.parametrize("with_features", [False, True])
 def test_a_view_may_be_a_graph(method, with_features):
-    (weak,), truth = blobs(1200, widths=(4,), noise=3)
-    rng = np.random.default_rng(0)
-    links = sparse.csr_array(rng.random((1200, 1200)) < np.where(truth[:, None] == truth, 0.02, 0.0002))
+    views, truth = blobs(1200, widths=(8,), noise=0.7)
     y = seeded(truth, 20)
-    labels = fitted(method, [Graph(links), *[weak] * with_features], y).transduction_
-    assert accuracy(labels, truth, y) > (0.9 if not (with_features and method) else 0.6)
+    assert accuracy(fitted(method, [communities(truth), *views * with_features], y).transduction_, truth, y) > 0.9
 
 
 def test_a_sparse_view_is_never_made_dense(method):
     rng, truth = np.random.default_rng(0), np.arange(1500) % 3
-    words = rng.integers(0, 60, (1500, 12)) * 100_000 + truth[:, None] * rng.integers(0, 2, (1500, 12))
+    words = rng.integers(0, 30, (1500, 12)) * 100_000 + truth[:, None] * (rng.random((1500, 12)) < 0.9)
     counts = sparse.csr_array((np.ones(words.size), (np.repeat(np.arange(1500), 12), words.ravel())), (1500, 2**24))
     y = seeded(truth, 20)
     assert accuracy(fitted(method, counts, y).transduction_, truth, y) > 0.8

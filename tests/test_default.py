@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from dist_smmcl import SMMCL
 from dist_smmcl.results.accuracy import Accuracy
-from tests.cases import accuracy, blobs, real_views, seeded
+from tests.cases import accuracy, blobs, communities, real_views, seeded
 
 PIXELS, DIGITS = load_digits(return_X_y=True)
 HALVES = [PIXELS[:, :32], PIXELS[:, 32:]]
@@ -114,3 +114,25 @@ def test_support_finds_classes_without_seeds():
     unseeded = np.isin(truth, np.random.default_rng(0).choice(150, 30, replace=False))
     y = np.where(unseeded, -1, seeded(truth, 4))
     assert roc_auc_score(unseeded[y < 0], -SMMCL().fit(views, y).support_[y < 0]) >= 0.87
+
+
+def test_with_two_views_the_seeds_tell_which_is_noise():
+    views = [PIXELS, np.random.default_rng(0).normal(size=(len(DIGITS), 5))]
+    assert SMMCL().fit(views, seeded(DIGITS, 3)).view_weights_ == {"view0": 1, "view1": 0}
+    assert mean_accuracy(views, DIGITS) > mean_accuracy(PIXELS, DIGITS) - 0.01
+
+
+def test_a_view_that_alone_tells_classes_apart_is_kept(tmp_path):
+    (shape, outline), first = blobs(1200, 3, noise=0.5, seed=1)
+    (colour,), second = blobs(1200, 3, (4,), noise=0.3, seed=2)
+    views, truth = [shape, outline, colour], 3 * first + second
+    y = seeded(truth, 3)
+    model = SMMCL(store=tmp_path / "s").fit(views, y)
+    assert model.run_.dataset.unvetted.view_weights()["view2"] == 0
+    assert accuracy(model.transduction_, truth, y) > 0.97
+    assert model.score(views, truth) > 0.97
+
+
+def test_weak_features_do_not_drown_a_good_graph():
+    views, truth = blobs(1200, widths=(4,), noise=3)
+    assert mean_accuracy([communities(truth), *views], truth, 20) > 0.9

@@ -37,11 +37,11 @@ def test_views_are_left_as_they_were():
         np.testing.assert_array_equal(view, copy)
 
 
-@pytest.mark.parametrize("preset", ["auto", "paper"])
-def test_row_order_blocks_and_class_names_hardly_matter(preset):
-    expected, order = SMMCL(preset).fit(VIEWS, Y).transduction_, np.random.default_rng(0).permutation(len(Y))
+@pytest.mark.parametrize("settings", [{}, {"preset": "paper", "probes": 600}], ids=str)
+def test_row_order_blocks_and_class_names_hardly_matter(settings):
+    expected, order = SMMCL(**settings).fit(VIEWS, Y).transduction_, np.random.default_rng(0).permutation(len(Y))
     names = np.array(["d", "NA", "-1", "é", None], object)
-    labels = SMMCL(preset, block_rows=100).fit([view[order] for view in VIEWS], names[Y[order]]).transduction_
+    labels = SMMCL(**settings, block_rows=100).fit([view[order] for view in VIEWS], names[Y[order]]).transduction_
     assert (labels == names[expected[order]]).mean() > 0.98
 
 

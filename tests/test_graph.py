@@ -51,7 +51,7 @@ def test_laplacian_is_the_oracles(edge_weights):
     np.testing.assert_allclose(graph.degrees.get(), weights.sum(1), rtol=1e-5)
 
 
-def test_adaptive_weights_rebuild_points_better_than_their_start():
+def test_adaptive_weights_minimise_the_error_of_rebuilding_points():
     points = np.random.default_rng(0).normal(size=(400, 3)) * [1, 1, 0.2]
     near = points[NearestNeighbors(n_neighbors=10).fit(points).kneighbors(return_distance=False)]
     offsets = near - points[:, None]
@@ -60,4 +60,7 @@ def test_adaptive_weights_rebuild_points_better_than_their_start():
         weights = np.exp(-np.square(offsets * factors).sum(2, keepdims=True))
         return np.square(((weights + 1e-3) * offsets).sum(1) / (weights + 1e-3).sum(1)).sum()
 
-    assert error(fit_bandwidths(points, near)) < 0.8 * error(1 / (2**0.5 * np.linalg.norm(offsets, axis=2).mean()))
+    fitted = fit_bandwidths(points, near)
+    assert error(fitted) < error(1 / (2**0.5 * np.linalg.norm(offsets, axis=2).mean()))
+    for nudge in np.vstack([np.eye(3), -np.eye(3)]):
+        assert error(fitted) < error(fitted * (1 + 0.05 * nudge))

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -18,7 +20,7 @@ RIGHT_SIDE = RNG.normal(size=(150, 5)) * [1, 1e-6, 1e6, 0, 1]
 
 def solved(diagonal, right_side, tolerance):
     scale, cuts = np.where(diagonal > 0, 1 / np.sqrt(np.maximum(diagonal, 1e-300)), 0), [0, 40, 41, 150]
-    spans = list(zip(cuts[:-1], cuts[1:], strict=True))
+    spans = list(pairwise(cuts))
     shard = cg.Shard([cg.scaled_block(sparse.csr_array(WEIGHTS[a:b]), a, scale) for a, b in spans])
     for block, (a, b) in enumerate(spans):
         shard.load(block, (scale[:, None] * right_side)[a:b])

@@ -9,6 +9,7 @@ from dist_smmcl.cluster.engine import Engine, open_engine
 from dist_smmcl.errors import InputError
 from dist_smmcl.graph.dataset import Dataset
 from dist_smmcl.inputs import Collection, Seeds, find_problems, open_collection, read_seeds
+from dist_smmcl.inputs.locations import Location, Spec
 from dist_smmcl.progress import progress_bars
 from dist_smmcl.results.export import table_batches
 from dist_smmcl.results.run import Run
@@ -64,6 +65,11 @@ def export(request: Request) -> None:
 def _inputs(request: Request) -> tuple[Collection | Dataset, Seeds]:
     if request.out:
         check_target(request.out)
+        inputs = [Spec.parse(spec).location for spec in (*request.views, *request.graphs, *request.labels)]
+        if Location.of(request.out).resolved() in [location.resolved() for location in inputs]:
+            raise InputError(
+                f"{Location.of(request.out).origin} is also an input, and would be lost. Give --out another name."
+            )
     data: Collection | Dataset
     if request.views or request.graphs:
         data = open_collection(request.views, request.graphs)

@@ -47,7 +47,7 @@ class AutoParts:
             scores,
             shelf.put(admitted),
             [],
-            Summary(cg_iterations=learners.potentials.iterations),
+            Summary(cg_iterations=learners.potentials[0].iterations),
         )
 
     def teach(self, previous: Round, shelf: Shelf) -> list[Assessment]:
@@ -89,7 +89,7 @@ class AutoParts:
             scores,
             shelf.put(admitted),
             opinions,
-            Summary(cg_iterations=learners.potentials.iterations),
+            Summary(cg_iterations=learners.potentials[0].iterations),
         )
 
     def _guided_graph(self, guide: np.ndarray, shelf: Shelf) -> Laplacian:
@@ -119,7 +119,10 @@ class AutoParts:
         def fuse_block(block: int, nearest_seed: np.ndarray) -> tuple[list[Ref], list[np.ndarray]]:
             chunks, start = [], 0
             for scores, mass in learners.score(block):
-                fused, nearest = np.tensordot(weights, scores, 1), nearest_seed[start : (start := start + len(mass))]
+                fused, nearest = (
+                    np.tensordot(weights[: len(scores)], scores, 1),
+                    nearest_seed[start : (start := start + len(mass))],
+                )
                 # Where CG stopped before any label arrived, only the path to the nearest seed is evidence.
                 far = np.flatnonzero((mass == 0) & (nearest >= 0))
                 fused[far], fused[far, nearest[far]] = 0, np.log(2 * classes) / sharpness

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-USUAL_WEIGHTS = np.array([1.0, 8.0])
-"""Of the graph and the kernel ridge."""
+USUAL_WEIGHTS = np.array([8.0, 1.0, 0.5])
+"""Of the kernel ridge, the joint graph, and the given graphs if there are features too."""
 BALANCE, TRUSTED_DIVERGENCE = 0.9, 0.1
 
 
@@ -22,19 +22,19 @@ def fit_fusion(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, floa
     """
     from scipy.optimize import minimize
 
-    rows = np.arange(len(labels))
+    rows, usual = np.arange(len(labels)), USUAL_WEIGHTS[: len(scores)]
     own = scores[:, rows, labels].sum(1, dtype=float)
 
     def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
-        weights = USUAL_WEIGHTS * np.exp(logs[0] + logs[1:])
+        weights = usual * np.exp(logs[0] + logs[1:])
         probabilities = softmax(np.tensordot(weights.astype(scores.dtype), scores, 1))
         slopes = (scores.reshape(len(scores), -1) @ probabilities.ravel() - own) * weights
         value = logs @ logs - np.log(probabilities[rows, labels] + 1e-30).sum(dtype=float)
         return value, 2 * logs + np.array([slopes.sum(), *slopes])
 
-    start = np.zeros(len(USUAL_WEIGHTS) + 1)
+    start = np.zeros(len(usual) + 1)
     logs = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(-8, 8)] * len(start), options={"maxiter": 20}).x
-    return USUAL_WEIGHTS * np.exp(logs[1:]), float(np.exp(logs[0]))
+    return usual * np.exp(logs[1:]), float(np.exp(logs[0]))
 
 
 def class_bias(

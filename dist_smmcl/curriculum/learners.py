@@ -14,10 +14,10 @@ from dist_smmcl.curriculum.guide import Moments, fit_guide
 from dist_smmcl.curriculum.problem import Problem
 from dist_smmcl.curriculum.ridge import Ridge, fit_ridge
 from dist_smmcl.curriculum.sources import PointSources
-from dist_smmcl.graph.laplacian import Laplacian
+from dist_smmcl.graph.laplacian import Laplacian, combine
 from dist_smmcl.store import Ref, Shelf
 
-STEPS_PER_SQUARED_HOP, FEWEST_STEPS, MOST_STEPS = 5, 10, 1000
+STEPS_PER_SQUARED_HOP, FEWEST_STEPS, NEAR_STEPS, MOST_STEPS = 5, 10, 80, 1000
 DOUBT = 0.003
 """The probability, spread over all classes, that is added before a logarithm, so that no learner has a veto."""
 GUIDE_ROWS, GUIDE_ROWS_PER_CLASS = 20_000, 100
@@ -38,35 +38,56 @@ class Lesson:
 
 
 @dataclass(frozen=True)
+class Walk:
+    """How far labels travel. A random walk needs about h² steps to get h hops away from the seeds."""
+
+    persistence: float
+    """a, the chance of one step more."""
+    tolerance: float
+    nearness: float
+    """Falls below 1 where rows are many hops from any seed, so that the ridge model would only extrapolate."""
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Walk":
+        steps = min(max(STEPS_PER_SQUARED_HOP * problem.reach.mean_hops**2, FEWEST_STEPS), MOST_STEPS)
+        nearness = min(NEAR_STEPS / steps, 1)
+        return cls(1 - 1 / steps, problem.settings.tolerance * nearness**2, nearness)
+
+
+@dataclass(frozen=True)
 class Learners:
-    """Fitted learners, small enough to send to a task."""
+    """Fitted learners, small enough to send to a task: the kernel ridge, then one for each graph."""
 
     bounds: list[int]
-    potentials: Solution
-    sources: PointSources
-    degrees: Ref
-    persistence: float
     features: list[Ref]
     ridge: Ridge | None
+    walk: Walk
+    sources: PointSources
+    potentials: list[Solution]
+    degrees: list[Ref]
 
     def score(self, block: int, rows: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield, for some `rows` of a block at a time, the scores (learners, rows, classes) and the mass received."""
-        potentials, features = [column[block].get() for column in self.potentials.pieces], self.features[block].get()
+        potentials = [[column[block].get() for column in solution.pieces] for solution in self.potentials]
+        degrees = [ref.get()[self.bounds[block] : self.bounds[block + 1]] for ref in self.degrees]
         labels, strengths = self.sources.labels[block].get(), self.sources.strengths[block].get()
-        degrees = self.degrees.get()[self.bounds[block] : self.bounds[block + 1]]
+        features, classes = self.features[block].get(), sum(piece.shape[1] for piece in potentials[0])
         for start in range(0, len(labels if rows is None else rows), CHUNK_ROWS):
             at = slice(start, start + CHUNK_ROWS) if rows is None else rows[start : start + CHUNK_ROWS]
-            received = np.hstack([piece[at] for piece in potentials])
-            scores = np.zeros((2, *received.shape), received.dtype)
-            own = np.flatnonzero((labels[at] >= 0) & (degrees[at] > 0))  # a learned row does not vote for itself
-            received[own, labels[at][own]] -= self.persistence * strengths[at][own] / degrees[at][own]
-            mass = np.maximum(received, 0, out=received).sum(1)
-            received /= np.maximum(mass, 1e-30)[:, None]
-            np.log(np.add(received, DOUBT / received.shape[1], out=received), out=scores[0])
+            scores = np.zeros((1 + len(degrees), len(labels[at]), classes), features.dtype)
             if self.ridge is not None:
-                scores[1] = self.ridge(features[at])
-                scores[1, ~features[at].any(1)] = 0  # a row that only a graph knows
-            yield scores, mass
+                np.multiply(self.ridge(features[at]), self.walk.nearness, out=scores[0])
+                scores[0, ~features[at].any(1)] = 0  # a row that only a graph knows
+            total = np.zeros(scores.shape[1], scores.dtype)
+            for pieces, degree, received in zip(potentials, degrees, scores[1:], strict=True):
+                np.concatenate([piece[at] for piece in pieces], 1, out=received)
+                own = np.flatnonzero((labels[at] >= 0) & (degree[at] > 0))  # a learned row does not vote for itself
+                received[own, labels[at][own]] -= self.walk.persistence * strengths[at][own] / degree[at][own]
+                mass = np.maximum(received, 0, out=received).sum(1)
+                received /= np.maximum(mass, 1e-30)[:, None]
+                np.log(np.add(received, DOUBT / classes, out=received), out=received)
+                total += mass
+            yield scores, total
 
 
 class Classroom:
@@ -86,18 +107,22 @@ class Classroom:
         self, graph: Laplacian, lessons: Sequence[Lesson], guide: np.ndarray | None, shelf: Shelf
     ) -> list[Learners]:
         """Return the learners of each lesson. The graph's solves (I − a·D^-½WD^-½) F = D^-½Y, unit mass per class."""
-        classes, settings, systems, sources = self.problem.classes, self.problem.settings, [], []
-        persistence, tolerance = walk(self.problem)
+        problem, given, walk = self.problem, self.problem.dataset.given, Walk.of(self.problem)
+        # Given edges also get a learner of their own, so that weak features cannot drown them.
+        graphs = [graph, combine(self.work, given, shelf)] if given and problem.dataset.names else [graph]
+        systems, sources = [], []
         for lesson in lessons:
             taught = lesson.labels >= 0
-            mass = np.bincount(lesson.labels[taught], lesson.weights[taught], classes)
-            strengths = (lesson.weights / np.maximum(mass, 1e-9)[lesson.labels]).astype(settings.dtype)
+            mass = np.bincount(lesson.labels[taught], lesson.weights[taught], problem.classes)
+            strengths = (lesson.weights / np.maximum(mass, 1e-9)[lesson.labels]).astype(problem.settings.dtype)
             sources.append(PointSources.of(lesson.labels, strengths, self.bounds, shelf))
-            systems.append(graph.system(graph.degrees.get() / persistence, sources[-1], classes, tolerance, shelf))
-        fitted = zip(solve(self.work, systems, shelf), sources, self._ridges(lessons, guide), strict=True)
+            for each in graphs:
+                diagonal = each.degrees.get() / walk.persistence
+                systems.append(each.system(diagonal, sources[-1], problem.classes, walk.tolerance, shelf))
+        potentials, degrees = iter(solve(self.work, systems, shelf)), [each.degrees for each in graphs]
         return [
-            Learners(self.bounds, potentials, source, graph.degrees, persistence, self.features, ridge)
-            for potentials, source, ridge in fitted
+            Learners(self.bounds, self.features, ridge, walk, source, [next(potentials) for _ in graphs], degrees)
+            for source, ridge in zip(sources, self._ridges(lessons, guide), strict=True)
         ]
 
     def guide(self, lesson: Lesson) -> np.ndarray:
@@ -123,15 +148,6 @@ class Classroom:
             lambda kept, labels, weights: fit_ridge(points.get()[kept], labels[kept], weights[kept], classes, guide),
             *zip(*((each.is_seed[rows], each.labels[rows], each.weights[rows]) for each in lessons), strict=True),
         )
-
-
-def walk(problem: Problem) -> tuple[float, float]:
-    """Return a, the chance that a label walks one step further, and the tolerance of the solve.
-
-    A random walk needs about h² steps to get h hops away, so walks are long where seeds are many hops apart.
-    """
-    steps = min(max(STEPS_PER_SQUARED_HOP * problem.reach.mean_hops**2, FEWEST_STEPS), MOST_STEPS)
-    return 1 - 1 / steps, problem.settings.tolerance * min(50 / steps, 1) ** 1.5
 
 
 def luckiest(rows: np.ndarray, luck: np.ndarray, count: int) -> np.ndarray:

@@ -39,7 +39,7 @@ class PaperParts:
         classes, views, dtype = problem.classes, len(problem.graphs), problem.settings.dtype
 
         def seed_block(seeds: np.ndarray) -> tuple[Scores, Ref]:
-            weights = np.repeat((seeds >= 0)[:, None] / views, views, axis=1).astype(dtype)
+            weights = np.zeros((len(seeds), views), dtype)
             return Scores.of((seeds[:, None] == np.arange(classes)).astype(dtype), kept, shelf), shelf.put(weights)
 
         blocks = self.work.map(seed_block, [problem.seeds[rows] for rows in self.spans])

@@ -49,7 +49,8 @@ class Ridge:
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """Return one score per class, near 1 − 1/c for a row's own and −1/c for the others."""
-        return self.kernel(points) @ self.coefficients
+        scores = self.kernel(points) @ self.coefficients
+        return np.clip(scores, -1, 1, out=scores)
 
 
 def fit_ridge(

@@ -125,7 +125,7 @@ class GraphBuilder:
 
     def _present(self, view: int | None) -> np.ndarray:
         present = self.dataset.present()
-        return np.any(present[:, np.array(self.dataset.joining.weights) > 0 if view is None else [view]], axis=1)
+        return np.any(present[:, self.dataset.joining.weights > 0 if view is None else [view]], axis=1)
 
 
 def graph_of(

@@ -42,6 +42,8 @@ class Dataset(Struct, frozen=True):
     segments: list[Segment]
     given: list[Laplacian]
     """The views that came as graphs."""
+    unvetted: "Dataset | None" = None
+    """The data set as it was ingested, if the seeds have changed which views are muted."""
 
     @property
     def bounds(self) -> list[int]:
@@ -63,7 +65,7 @@ class Dataset(Struct, frozen=True):
 
     def view_weights(self) -> dict[str, float]:
         """Return each view's share by name: zero for noise, and split between copies. A graph counts as one view."""
-        weights = np.array(self.joining.weights)
+        weights = self.joining.weights
         weights = np.append(weights / weights.max(initial=1e-30), np.ones(len(self.given)))
         return dict(
             zip(self.names + [graph.name for graph in self.given], (weights / weights.sum()).tolist(), strict=True)

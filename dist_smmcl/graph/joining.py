@@ -5,9 +5,10 @@ class, so their differences in this view stand in for its within-class scatter.
 """
 
 from collections.abc import Sequence
+from itertools import combinations_with_replacement
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 from scipy import linalg
 
 from dist_smmcl.cluster.workspace import Workspace
@@ -19,29 +20,45 @@ ROWS = 5000
 PAIRS = 2
 SHRINKAGE = 0.05
 LEAST_GAIN = 0.2
-COPY_CORRELATION = 0.995
+COPY_CORRELATION, DEPENDENT = 0.995, 8.0
+MUTED = 1e-10
+"""The variance of a muted view: too small to change a distance, yet it can be scaled back."""
 
 
 class Joining(Struct, frozen=True):
-    weights: list[float]
+    variances: list[float]
     """Each view's share of the joined variance."""
+    vouched: list[bool]
+    """Whether the view agrees with another one."""
+    copies: list[int]
+    """How many views are the same as this one, which is among them. They share one weight."""
     means: list[Ref]
     mixings: list[Ref]
     """A matrix per view, or a vector of factors per column."""
     covariance: Ref
     """Of the joined columns, from which those of a missing view are predicted."""
 
+    @property
+    def weights(self) -> np.ndarray:
+        """The variances, with zero for muted views."""
+        return np.array([0 if variance == MUTED else variance for variance in self.variances], float)
+
+    def rescaled(self, variances: list[float], shelf: Shelf) -> tuple["Joining", np.ndarray]:
+        """Return the joining with other variances, and the factor by which each joined column changes."""
+        ratios = np.sqrt(np.divide(variances, self.variances)).astype(self.covariance.get().dtype)
+        factors = np.repeat(ratios, [len(mean.get()) for mean in self.means])
+        mixings = [shelf.put(mixing.get() * ratio) for mixing, ratio in zip(self.mixings, ratios, strict=True)]
+        covariance = shelf.put(self.covariance.get() * np.outer(factors, factors))
+        return structs.replace(self, variances=variances, mixings=mixings, covariance=covariance), factors
+
     def apply(self, views: Sequence[np.ndarray], present: np.ndarray) -> np.ndarray:
         """Return the joined rows. `present` is (rows, views); the values of an absent view are ignored."""
-        joined, widths = _mixed(views, self.means, self.mixings, present, self.covariance.get().dtype)
+        covariance = self.covariance.get()
+        joined, widths = _mixed(views, self.means, self.mixings, present, covariance.dtype)
         incomplete = np.flatnonzero(~present.all(1))
         patterns, pattern_of = np.unique(present[incomplete], axis=0, return_inverse=True)
         for number, pattern in enumerate(patterns):
-            rows, known, covariance = (
-                incomplete[pattern_of == number],
-                np.repeat(pattern, widths),
-                self.covariance.get(),
-            )
+            rows, known = incomplete[pattern_of == number], np.repeat(pattern, widths)
             damped = covariance[np.ix_(known, known)] + np.eye(known.sum()) * SHRINKAGE / len(known)
             regression = np.linalg.solve(damped, covariance[np.ix_(known, ~known)])
             joined[np.ix_(rows, ~known)] = joined[np.ix_(rows, known)] @ regression.astype(joined.dtype)
@@ -60,19 +77,18 @@ def fit_joining(
         scales.append(1 / _radius(centred[has]))
         standard.append(centred * scales[-1])
 
-    by_agreement = settings.scaling == "auto" and len(views) > 0
-    weights, copies = (
-        view_weights(standard, present) if by_agreement else (np.ones(len(views)), np.eye(len(views), dtype=bool))
-    )
-    weights /= weights.sum() or 1
+    by_agreement = settings.scaling == "auto"
+    same, agree = compare_views(standard, present) if by_agreement and views else [np.eye(len(views), dtype=bool)] * 2
+    vouched, copies = agree.any(1) | same.all(1), same.sum(1)
+    variances = variances_of(vouched, copies)
 
     def mixing(number: int) -> Ref:
-        view, has, factor = standard[number], present[:, number], scales[number] * float(weights[number]) ** 0.5
-        others = np.flatnonzero((weights > 0) & ~copies[number])
+        view, has, factor = standard[number], present[:, number], scales[number] * variances[number] ** 0.5
+        others = np.flatnonzero(agree[number])
         shared = has & present[:, others].any(1) if len(others) else has
-        if not by_agreement or not weights[number] or shared.sum() <= 2 * PAIRS:
+        if not by_agreement or shared.sum() <= 2 * PAIRS:
             return shelf.put(np.full(view.shape[1], factor, view.dtype))
-        judges = np.hstack([standard[other] * float(weights[other]) ** 0.5 for other in others] or [view])[shared]
+        judges = np.hstack([standard[other] * variances[other] ** 0.5 for other in others] or [view])[shared]
         near = Nearest(judges, PAIRS, np.arange(len(judges))).offer(judges, np.arange(len(judges))).ids
         matrix = whitener(view[shared], near)
         return shelf.put(matrix * (factor / _radius(view[has] @ matrix)))
@@ -80,25 +96,29 @@ def fit_joining(
     mixings, centres = work.map(mixing, range(len(views))), [shelf.put(mean) for mean in means]
     joined = _mixed([view[rows] for view in views], centres, mixings, present, np.dtype(settings.dtype))[0]
     # Gaps count as zeros, which keeps the covariance positive semi-definite and errs towards the mean.
-    return Joining(weights.tolist(), centres, mixings, shelf.put(joined.T @ joined / len(joined)))
+    return Joining(
+        variances, vouched.tolist(), copies.tolist(), centres, mixings, shelf.put(joined.T @ joined / len(joined))
+    )
 
 
-def view_weights(views: Sequence[np.ndarray], present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return a weight per view, and which views are copies of each other. Views are centred, with variance 1.
+def variances_of(kept: np.ndarray, copies: np.ndarray) -> list[float]:
+    """Share the variance equally among the `kept` views, or among all if none is, and mute the others."""
+    shares = (kept | ~kept.any()) / copies
+    return np.where(shares > 0, shares / (shares.sum() or 1), MUTED).tolist()
 
-    A view that is independent of all others, while some of those agree, is noise. Copies share one weight.
+
+def compare_views(views: Sequence[np.ndarray], present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return which pairs of views are the same, and which others depend on each other, from their covariances.
+
+    The views are centred, with variance 1.
     """
-    overlap = np.maximum(present.T.astype(float) @ present, 1)
-    cross = np.array([[np.square(a.T @ b).sum(dtype=float) for b in views] for a in views]) / overlap**2
+    overlap, cross = np.maximum(present.T.astype(float) @ present, 1), np.zeros((len(views), len(views)))
+    for a, b in combinations_with_replacement(range(len(views)), 2):
+        cross[a, b] = cross[b, a] = np.square(views[a].T @ views[b]).sum(dtype=float) / overlap[a, b] ** 2
     size = np.maximum(np.sqrt(np.outer(np.diag(cross), np.diag(cross))), 1e-30)
-    copies = (cross / size > COPY_CORRELATION) & (np.minimum(overlap, 2) > 1) | np.eye(len(views), dtype=bool)
-    dependence = np.where(copies, 0, (overlap * cross - 1) / (2**0.5 * size))  # about N(0, 1) if independent
-    weights = np.clip((dependence.max(1) - 5) / 5, 0, 1)
-    # A view that shares too few rows with the others cannot be judged by them.
-    weights[np.where(copies, 0, overlap).max(1) < min(len(present) / 2, 200)] = 1
-    if not (dependence >= 10).any():
-        weights[:] = 1
-    return weights / copies.sum(1), copies
+    same = (cross / size > COPY_CORRELATION) & (overlap > len(present) / 2) | np.eye(len(views), dtype=bool)
+    dependence = (overlap * cross - 1) / (2**0.5 * size)  # about N(0, 1) for independent views
+    return same, (dependence > DEPENDENT) & ~same
 
 
 def whitener(view: np.ndarray, near: np.ndarray) -> np.ndarray:

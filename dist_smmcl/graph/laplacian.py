@@ -32,7 +32,7 @@ class Laplacian(Struct, frozen=True):
         tolerance: float,
         shelf: Shelf,
     ) -> System:
-        """Return (diag(`diagonal`) − W) X = B, over the rows where `diagonal` is not zero, in that vector's precision."""
+        """Return (diag(`diagonal`) − W) X = B, on the rows where `diagonal` is not zero, in that vector's precision."""
         scale = np.divide(1, np.sqrt(diagonal), out=np.zeros_like(diagonal), where=diagonal > 0)
         return System(self.weights, self.bounds, shelf.put(scale), right_side, columns, tolerance)
 

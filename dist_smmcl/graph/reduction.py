@@ -16,7 +16,7 @@ SPARSE_SHARE = 0.1
 TEXT_WIDTH = 4
 """Such a view keeps this many times `dimensions`, because its variance is spread thinly."""
 MOST_COLUMNS = 100_000
-WIDEST_RANGE, SPREAD_POWER = 4.0, 0.25
+MIXED_UNITS, WIDEST_RANGE, SPREAD_POWER = 20.0, 4.0, 0.25
 
 
 class Reduction(Struct, frozen=True):
@@ -57,43 +57,40 @@ class Reduction(Struct, frozen=True):
 
 def fit_reduction(sample: Block, settings: Settings, shelf: Shelf) -> Reduction:
     """Choose a view's scaling by its kind, and fit it."""
-    dtype, is_sparse, (rows, input_width) = np.dtype(settings.dtype), sparse.issparse(sample), sample.shape
-    by_kind = settings.scaling == "auto"
-    like_text = by_kind and (sample != 0).sum() <= SPARSE_SHARE * rows * input_width
+    dtype, (rows, input_width), by_kind = np.dtype(settings.dtype), sample.shape, settings.scaling == "auto"
+    like_text = bool(by_kind and (sample != 0).sum() <= SPARSE_SHARE * rows * input_width)
     root = bool(by_kind and sample.min() >= 0)
     values, columns = _prepared(sample, root, like_text, dtype), None
     if isinstance(values, sparse.csr_array):
         used, counts = np.unique(values.indices, return_counts=True)
         columns = np.sort(used[np.argsort(-counts, kind="stable")[:MOST_COLUMNS]])
         values = values[:, columns]
-    mean = values.mean(0, dtype=float)
-    if is_sparse:
-        offset, spreads = mean, np.sqrt(np.maximum((values * values).mean(0, dtype=float) - mean * mean, 0))
+        mean = offset = values.mean(0, dtype=float)
+        variances, ranges = (
+            (values * values).mean(0, dtype=float) - mean * mean,
+            (values.max(0) - values.min(0)).toarray(),
+        )
     else:
+        mean, offset, ranges = values.mean(0, dtype=float), np.zeros(input_width), np.ptp(values, 0)
         values -= mean.astype(values.dtype)
-        offset, spreads = np.zeros_like(mean), np.sqrt(np.einsum("ij,ij->j", values, values, dtype=float) / rows)
+        variances = np.einsum("ij,ij->j", values, values, dtype=float) / rows
     # A constant column keeps only rounding noise, which scaling must not blow up.
-    varies = spreads > 4 * np.finfo(values.dtype).eps * np.abs(mean)
+    spreads, varies = np.sqrt(np.maximum(variances, 0)), (ranges > 0) & (variances > 0)
     factors = varies.astype(float)
     if by_kind and not like_text and varies.any():
-        ranges = (values.max(0) - values.min(0)).astype(float)
-        factors[varies] = _column_factors(
-            spreads[varies], (ranges.toarray() if sparse.issparse(ranges) else ranges)[varies]
-        )
+        factors[varies] = _column_factors(spreads[varies], ranges[varies].astype(float))
     factors = (factors / (np.linalg.norm(factors * spreads) or 1)).astype(dtype)
 
     basis, width = None, settings.dimensions * (TEXT_WIDTH if like_text else 1)
-    if is_sparse or input_width > width:
-        scaled = (values.multiply(factors).tocsr() if is_sparse else np.multiply(values, factors, out=values)).astype(
-            dtype, copy=False
-        )
-        rng = np.random.default_rng(settings.random_state)
-        basis = factors[:, None] * principal_directions(scaled, (offset * factors).astype(dtype), width, rng)
+    if columns is not None or input_width > width:
+        scaled = sparse.csr_array(values * factors) if columns is not None else np.multiply(values, factors, out=values)
+        rng, centre = np.random.default_rng(settings.random_state), (offset * factors).astype(dtype)
+        basis = factors[:, None] * principal_directions(scaled.astype(dtype, copy=False), centre, width, rng)
     return Reduction(
         width=input_width if basis is None else basis.shape[1],
         input_width=input_width,
         root=root,
-        unit=bool(like_text),
+        unit=like_text,
         mean=shelf.put(mean),
         factors=shelf.put(factors),
         basis=None if basis is None else shelf.put(basis),
@@ -102,11 +99,15 @@ def fit_reduction(sample: Block, settings: Settings, shelf: Shelf) -> Reduction:
 
 
 def _column_factors(spreads: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-    """Take the unit out of columns whose range dwarfs the others', then move all spreads a little closer together.
+    """Move the columns' spreads a little closer together, after taking out what looks like their units.
 
-    Full z-scores would blow up the near-constant columns of images and histograms.
+    Columns whose ranges differ wildly become z-scores. Others do not, because that would blow up the near-constant
+    columns of images and histograms; only a range that dwarfs the rest is cut down.
     """
-    units = np.minimum(WIDEST_RANGE * np.quantile(ranges, 0.25) / ranges, 1)
+    low, bulk, high = np.quantile(ranges, [0.1, 0.25, 0.9])
+    if high > MIXED_UNITS * low:
+        return 1 / spreads
+    units = np.minimum(WIDEST_RANGE * bulk / ranges, 1)
     return units / (units * spreads) ** SPREAD_POWER
 
 

@@ -60,6 +60,10 @@ class Location:
     def file_name(self) -> str:
         return PurePosixPath(self.origin).name
 
+    def resolved(self) -> str:
+        """Return the path with links followed, so that two names of one file compare equal."""
+        return str(Path(self.path).resolve()) if self.is_local else self.path
+
     def filesystem(self) -> tuple[Any, str]:
         """Return the fsspec file system, and the path within it."""
         import fsspec
