@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the thread pools are looked up)
 from threadpoolctl import ThreadpoolController
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 WORKER_WAIT_S = 600
+BATCHES_PER_THREAD = 2
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ class Engine:
     def workers(self, at_least: int = 1) -> dict[str, Any]:
         """Return the cluster's workers by address, once there are enough."""
         assert self.client is not None
-        self.client.wait_for_workers(at_least, timeout=WORKER_WAIT_S)
+        if at_least:
+            self.client.wait_for_workers(at_least, timeout=WORKER_WAIT_S)
         return self.client.scheduler_info(n_workers=-1)["workers"]
 
     def run(self, tasks: Sequence[Callable[[], T]], finished: Callable[[], None]) -> list[T]:
@@ -69,19 +71,20 @@ class Engine:
 
         from distributed import as_completed
 
-        futures = self.client.map(
-            dist_smmcl_task, [partial(_on_worker, task, self.cache_bytes) for task in tasks], pure=False
-        )
+        # A Dask task costs milliseconds, so each worker thread gets a few batches rather than many tasks.
+        count = min(len(tasks), BATCHES_PER_THREAD * self.capacity.workers * self.capacity.threads)
+        batches = [partial(_on_worker, tasks[first::count], self.cache_bytes) for first in range(count)]
+        futures, results = self.client.map(dist_smmcl_task, batches, pure=False), dict.fromkeys(range(len(tasks)))
         try:
-            for future in as_completed(futures, loop=self.client.loop):
-                if future.status != "finished":
-                    future.result()
-                finished()
-            return self.client.gather(futures)
+            for future, batch in as_completed(futures, loop=self.client.loop, with_results=True):
+                for number, result in zip(range(futures.index(future), len(tasks), count), batch, strict=True):
+                    results[number] = result
+                    finished()
         except BaseException:
             if self.client.status == "running":
                 self.client.cancel(futures)
             raise
+        return cast(list[T], list(results.values()))
 
 
 def dist_smmcl_task(task: Callable[[], T]) -> T:
@@ -163,10 +166,10 @@ def _one_blas_thread() -> Any:
     return _thread_pools().limit(limits=1)
 
 
-def _on_worker(task: Callable[[], T], cache_bytes: int) -> T:
+def _on_worker(tasks: Sequence[Callable[[], T]], cache_bytes: int) -> list[T]:
     _one_blas_thread()
     store.cache.resize(cache_bytes)
-    return task()
+    return [task() for task in tasks]
 
 
 def _drop_cache() -> None:

@@ -1,20 +1,23 @@
 """The CG operator with its rows sharded over Dask actors, for graphs that no one worker can hold."""
 
+import time
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from functools import partial
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 from scipy import sparse
 
 from dist_smmcl.cluster.blocks import even_bounds, spans
+from dist_smmcl.cluster.engine import Engine
 from dist_smmcl.cluster.system import System
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.linalg.cg import Shard, conjugate_gradients
 from dist_smmcl.store import Ref, Shelf, cache
 
-ATTEMPTS = 4
+ATTEMPTS, PATIENCE_S = 4, 0.5
 LOST = (OSError, RuntimeError, ValueError, CancelledError)
 """What Dask raises, depending on the moment, when an actor's worker has gone."""
 HALO_ROWS = 1 << 19
@@ -51,7 +54,7 @@ class ShardActor:
         self.peers = peers
         for peer, rows in zip(peers, self.wanted, strict=True):
             if len(rows):
-                peer.subscribe(self.number, rows).result()
+                _awaited(peer.subscribe(self.number, rows), lambda: bool(vars(self)))
 
     # Peers call these two while this shard is busy calling theirs. Coroutines run on the worker's event loop,
     # not on its one actor thread, so the calls cannot block each other.
@@ -65,7 +68,7 @@ class ShardActor:
         at = self.shard.size
         for peer, rows in zip(self.peers, self.wanted, strict=True):
             for start in range(0, len(rows), HALO_ROWS):
-                values = peer.boundary(self.number, start).result()
+                values = _awaited(peer.boundary(self.number, start), lambda: bool(vars(self)))
                 self.shard.direction[at : at + len(values)] = values
                 at += len(values)
         return self.shard.apply()
@@ -85,40 +88,31 @@ class ShardActor:
     def save(self, columns: slice, shelf: Shelf) -> list[Ref]:
         return self.system.save(self.shard, self.blocks, columns, self.scale, shelf)
 
-    def close(self) -> None:
-        """Free the memory now, and let go of the peers, who would otherwise keep each other alive."""
+    async def close(self) -> None:
+        """Free the memory now, let go of the peers, and end any wait for them."""
         vars(self).clear()
 
 
 class ShardedOperator:
     """Passes each step of CG to all shards at once."""
 
-    def __init__(self, work: Workspace, system: System, workers: list[str]) -> None:
-        assert work.engine.client is not None
-        self.client, blocks = work.engine.client, len(system.weights)
-        shares = [range(share.start, share.stop) for share in spans(even_bounds(blocks, len(workers)))]
-        self.futures = [
-            # Loosely pinned, so that the loss of its worker does not leave the task waiting for ever.
-            self.client.submit(
-                ShardActor,
-                system,
-                shares,
-                number,
-                actor=True,
-                workers=[worker],
-                allow_other_workers=True,
-                key=f"dist_smmcl_shard-{uuid4().hex}",
-            )
-            for number, worker in enumerate(workers)
-        ]
+    def __init__(self, engine: Engine, system: System, workers: list[str]) -> None:
+        assert engine.client is not None
+        self.engine, self.client, self.workers = engine, engine.client, workers
+        shares = [range(share.start, share.stop) for share in spans(even_bounds(len(system.weights), len(workers)))]
+        submit = partial(self.client.submit, ShardActor, system, shares, actor=True, pure=False)
+        self.futures = [submit(number, workers=[worker]) for number, worker in enumerate(workers)]
         self.actors: list[Any] = []
 
+    def intact(self) -> bool:
+        return set(self.workers) <= set(self.engine.workers(at_least=0))
+
     def start(self) -> None:
-        self.actors = [future.result() for future in self.futures]
+        self.actors = [_awaited(future, self.intact) for future in self.futures]
         self.call("meet", self.actors)
 
     def call(self, method: str, *arguments: Any) -> list[Any]:
-        return [reply.result() for reply in [getattr(actor, method)(*arguments) for actor in self.actors]]
+        return [_awaited(reply, self.intact) for reply in [getattr(actor, method)(*arguments) for actor in self.actors]]
 
     def residual(self) -> np.ndarray:
         return np.vstack(self.call("residual"))
@@ -135,7 +129,7 @@ class ShardedOperator:
     def close(self) -> None:
         for actor in self.actors:
             with suppress(*LOST):
-                actor.close().result()
+                _awaited(actor.close(), self.intact)
         self.client.cancel(self.futures)
 
 
@@ -148,7 +142,7 @@ def solve_sharded(work: Workspace, system: System, shelf: Shelf) -> list[tuple[l
     failures = 0
     while True:
         workers = sorted(work.engine.workers(at_least=work.plan.fewest_shards))[: len(system.weights)]
-        operator = ShardedOperator(work, system, workers)
+        operator = ShardedOperator(work.engine, system, workers)
         try:
             operator.start()
             for columns in system.column_blocks()[len(solved) :]:
@@ -158,7 +152,20 @@ def solve_sharded(work: Workspace, system: System, shelf: Shelf) -> list[tuple[l
             return solved
         except LOST:
             failures += 1
-            if failures == ATTEMPTS or set(workers) <= set(work.engine.workers()):
+            time.sleep(PATIENCE_S)  # a peer can notice the loss before the scheduler does
+            if failures == ATTEMPTS or operator.intact():
                 raise
         finally:
             operator.close()
+
+
+def _awaited(reply: Any, hopeful: Callable[[], bool]) -> Any:
+    """Return the result of a future. Dask would wait for ever for some that a lost worker owes."""
+    while True:
+        try:
+            return reply.result(timeout=PATIENCE_S)
+        except TimeoutError:
+            if reply.done():
+                return reply.result()
+            if not hopeful():
+                raise ConnectionError("a worker that held a shard of the graph was lost") from None
