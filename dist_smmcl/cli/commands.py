@@ -40,6 +40,7 @@ def label(request: Request) -> None:
     elif work.reused:
         print("Reused from the store: " + ", ".join(work.reused))
     print(summary)
+    print(f"Plan: {plan.describe()}")
     print("Seconds: " + ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in work.seconds.items()))
 
 

@@ -6,20 +6,24 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar
 
+import dask
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the thread pools are looked up)
+from dask import threaded
+from dask.system import CPU_COUNT
+from dask.task_spec import Task
+from dask.utils import parse_bytes
+from distributed import Client, LocalCluster, as_completed, default_client
+from distributed.system import MEMORY_LIMIT
 from threadpoolctl import ThreadpoolController
 
 from dist_smmcl import store
 from dist_smmcl.errors import InputError
 
-if TYPE_CHECKING:
-    from distributed import Client
-
 T = TypeVar("T")
 WORKER_WAIT_S = 600
-BATCHES_PER_THREAD = 2
+BATCHES_PER_THREAD = 4
 
 
 @dataclass(frozen=True)
@@ -35,12 +39,11 @@ class Capacity:
 class Engine:
     """Runs lists of independent tasks. A task keeps no state, so Dask can rerun it when a worker is lost."""
 
-    def __init__(self, client: "Client | None" = None, memory: int = 0) -> None:
+    def __init__(self, client: Client | None = None, memory: int = 0) -> None:
         """`memory` is what this process may use, if there is no `client`."""
         self.client, self.cache_bytes = client, 0
+        self.live_scratch: set[str] = set()
         if client is None:
-            from dask.system import CPU_COUNT
-
             self.capacity = Capacity(1, CPU_COUNT, memory, clustered=False)
         else:
             workers = self.workers().values()
@@ -57,34 +60,39 @@ class Engine:
             self.client.wait_for_workers(at_least, timeout=WORKER_WAIT_S)
         return self.client.scheduler_info(n_workers=-1)["workers"]
 
-    def run(self, tasks: Sequence[Callable[[], T]], finished: Callable[[], None]) -> list[T]:
+    def run(self, tasks: Sequence[Callable[[], T]], finished: Callable[[], object]) -> list[T]:
         """Return the tasks' results in order, calling `finished` after each task."""
-        if self.client is None:
-            from dask.local import get_sync
-            from dask.task_spec import Task
-            from dask.threaded import get
+        if self.client is not None:
+            return self._run_on_cluster(self.client, tasks, finished)
+        if min(self.threads, len(tasks)) <= 1:  # nothing to schedule
+            return [(task(), finished())[0] for task in tasks]
+        graph = {("task", i): Task(("task", i), task) for i, task in enumerate(tasks)}
+        hooks = (None, None, None, lambda *_: finished(), None)
+        return list(threaded.get(graph, list(graph), num_workers=self.threads, callbacks=[hooks]))
 
-            graph = {("task", i): Task(("task", i), task) for i, task in enumerate(tasks)}
-            hooks = (None, None, None, lambda *_: finished(), None)
-            schedule = get_sync if min(self.threads, len(tasks)) <= 1 else partial(get, num_workers=self.threads)
-            return list(schedule(graph, list(graph), callbacks=[hooks]))
-
-        from distributed import as_completed
-
+    def _run_on_cluster(
+        self, client: Client, tasks: Sequence[Callable[[], T]], finished: Callable[[], object]
+    ) -> list[T]:
         # A Dask task costs milliseconds, so each worker thread gets a few batches rather than many tasks.
         count = min(len(tasks), BATCHES_PER_THREAD * self.capacity.workers * self.capacity.threads)
-        batches = [partial(_on_worker, tasks[first::count], self.cache_bytes) for first in range(count)]
-        futures, results = self.client.map(dist_smmcl_task, batches, pure=False), dict.fromkeys(range(len(tasks)))
+        live, results = frozenset(self.live_scratch), dict[int, T]()
+        futures = client.map(
+            dist_smmcl_task,
+            [partial(_on_worker, tasks[i::count], self.cache_bytes, live) for i in range(count)],
+            pure=False,
+        )
         try:
-            for future, batch in as_completed(futures, loop=self.client.loop, with_results=True):
+            for future, batch in as_completed(futures, loop=client.loop, with_results=True):
+                if isinstance(batch, BaseException):
+                    raise batch
                 for number, result in zip(range(futures.index(future), len(tasks), count), batch, strict=True):
                     results[number] = result
                     finished()
         except BaseException:
-            if self.client.status == "running":
-                self.client.cancel(futures)
+            if client.status == "running":
+                client.cancel(futures)
             raise
-        return cast(list[T], list(results.values()))
+        return [results[number] for number in range(len(tasks))]
 
 
 def dist_smmcl_task(task: Callable[[], T]) -> T:
@@ -95,15 +103,15 @@ def dist_smmcl_task(task: Callable[[], T]) -> T:
 @contextmanager
 def open_engine(workers: int = 0, scheduler: str = "", memory_limit: str = "") -> Iterator[Engine]:
     """Yield an engine on a new local cluster, on a scheduler, on the active client, or else on threads."""
-    from dask.utils import parse_bytes
-
     try:
-        memory = parse_bytes(memory_limit) if memory_limit else _machine_memory() // max(workers, 1)
+        memory = parse_bytes(memory_limit) if memory_limit else MEMORY_LIMIT // max(workers, 1)
     except ValueError:
         raise InputError(f"the memory limit {memory_limit!r} is not a size. Write it like 4GiB.") from None
     with ExitStack() as stack:
         stack.enter_context(_one_blas_thread())
         stack.callback(store.cache.resize, 0)
+        # Tasks carry a few bytes per row of their block, such as labels, which adds up on large jobs.
+        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "4GB"}))
         client: Client | None
         if workers:
             client = _local_client(stack, workers, memory)
@@ -116,9 +124,11 @@ def open_engine(workers: int = 0, scheduler: str = "", memory_limit: str = "") -
             client.run(_drop_cache, on_error="ignore")
 
 
-def _local_client(stack: ExitStack, workers: int, memory: int) -> "Client":
-    from distributed import Client, LocalCluster
-
+def _local_client(stack: ExitStack, workers: int, memory: int) -> Client:
+    # By default a worker hands back every freed array, and so pays page faults for each new one.
+    allocator = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_ARENA_MAX": 2}
+    setting = "distributed.nanny.pre-spawn-environ"
+    stack.enter_context(dask.config.set({setting: dask.config.get(setting) | allocator}))
     cluster = LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
@@ -132,28 +142,18 @@ def _local_client(stack: ExitStack, workers: int, memory: int) -> "Client":
     return stack.enter_context(Client(stack.enter_context(cluster)))
 
 
-def _connect(scheduler: str) -> "Client":
-    from distributed import Client
-
+def _connect(scheduler: str) -> Client:
     try:
         return Client(scheduler)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach the scheduler at {scheduler}: {error}. Check its address.") from error
 
 
-def _active_client() -> "Client | None":
-    from distributed import default_client
-
+def _active_client() -> Client | None:
     try:
         return default_client()
     except ValueError:
         return None
-
-
-def _machine_memory() -> int:
-    from distributed.system import MEMORY_LIMIT
-
-    return MEMORY_LIMIT
 
 
 @cache
@@ -166,8 +166,9 @@ def _one_blas_thread() -> Any:
     return _thread_pools().limit(limits=1)
 
 
-def _on_worker(tasks: Sequence[Callable[[], T]], cache_bytes: int) -> list[T]:
+def _on_worker(tasks: Sequence[Callable[[], T]], cache_bytes: int, live_scratch: frozenset[str]) -> list[T]:
     _one_blas_thread()
+    store.cache.drop_scratch(live_scratch)
     store.cache.resize(cache_bytes)
     return [task() for task in tasks]
 

@@ -58,7 +58,7 @@ def block_count(rows: int, block_rows: int) -> int:
     """Return the number of row blocks. It follows the data alone, because sums are taken block by block."""
     if block_rows:
         return min(ceil(rows / block_rows), 4096)
-    if rows < 1000:
+    if rows < 1500:
         return 1
     return max(min(2 ** max(ceil(log2(rows / 16_384)), 1), 16), 2 * ceil(rows / LARGEST_BLOCK / 2))
 

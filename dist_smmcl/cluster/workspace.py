@@ -1,17 +1,17 @@
 """What every stage of a job works with: an engine for its tasks, and places for their arrays."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from typing import Any, Protocol, TypeVar
 from uuid import uuid4
 
 from dist_smmcl.cluster.engine import Engine
 from dist_smmcl.cluster.plan import Plan
-from dist_smmcl.store import Shelf, Store
+from dist_smmcl.store import SCRATCH, Shelf, Store, cache
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ class Workspace:
         self.engine, self.plan, self.store, self._progress = engine, plan, store, progress
         self.seconds: dict[str, float] = {}
         self.reused: list[str] = []
-        self._stage, self._submitted = "", 0
+        self._stage, self._submitted, self._done, self._lock = "", 0, 0, threading.Lock()
         engine.threads, engine.cache_bytes = plan.threads, plan.cache_bytes
 
     @classmethod
@@ -41,9 +41,9 @@ class Workspace:
     def map(self, function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
         """Run `function` as one task per set of arguments. It is pickled with all that it refers to."""
         tasks = [partial(function, *each) for each in zip(*arguments, strict=True)]
-        done = count(self._submitted + 1)
-        self._submitted += len(tasks)
-        return self.engine.run(tasks, lambda: self._report(next(done)))
+        with self._lock:
+            self._submitted += len(tasks)
+        return self.engine.run(tasks, self._finished)
 
     def call(self, function: Callable[[], T]) -> T:
         """Run one task."""
@@ -66,8 +66,8 @@ class Workspace:
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:
         """Report the tasks run inside as the stage `name`, and record its time."""
-        start, self._stage, self._submitted = time.perf_counter(), name, 0
-        self._report(0)
+        start, self._stage, self._submitted, self._done = time.perf_counter(), name, 0, 0
+        self._finished(0)
         yield
         self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
 
@@ -77,12 +77,17 @@ class Workspace:
         if self.store is None or self.plan.scratch_in_memory:
             yield Shelf()
             return
-        shelf = Shelf(self.store.location, f"scratch/{uuid4().hex[:16]}")
+        shelf = Shelf(self.store.location, f"{SCRATCH}/{uuid4().hex[:16]}")
+        self.engine.live_scratch.add(shelf.prefix)
         try:
             yield shelf
         finally:
+            self.engine.live_scratch.remove(shelf.prefix)
+            cache.drop_scratch(self.engine.live_scratch)
             self.store.discard(shelf)
 
-    def _report(self, done: int) -> None:
-        if self._progress is not None:
-            self._progress(self._stage, done, self._submitted)
+    def _finished(self, tasks: int = 1) -> None:
+        with self._lock:
+            self._done += tasks
+            if self._progress is not None:
+                self._progress(self._stage, self._done, self._submitted)

@@ -1,12 +1,13 @@
 """Laplace learning, Poisson learning and LGC: one solve on one graph, with no curriculum."""
 
 import numpy as np
+from msgspec import structs
 from scipy import sparse
 
 from dist_smmcl.cluster.solve import solve
 from dist_smmcl.cluster.system import System
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.curriculum.loop import Round, Summary
+from dist_smmcl.curriculum.loop import Round
 from dist_smmcl.curriculum.problem import Problem
 from dist_smmcl.curriculum.scores import Scores, kept_classes, normalised
 from dist_smmcl.curriculum.sources import BalancedSources, PointSources, SparseSources
@@ -27,7 +28,7 @@ def propagate(work: Workspace, problem: Problem, shelf: Shelf) -> Round:
             lambda block: Scores.of(normalised(solution.block(block)), kept, shelf), range(len(graph.weights))
         )
     admitted = np.where(problem.seeds >= 0, 0, 1).astype(np.int32)
-    return Round(1, True, scores, shelf.put(admitted), [], Summary(cg_iterations=solution.iterations))
+    return structs.replace(Round.of(work, 1, scores, admitted, solution.iterations, shelf), finished=True)
 
 
 def _laplace(work: Workspace, problem: Problem, graph: Laplacian, shelf: Shelf) -> System:

@@ -60,7 +60,7 @@ def inverse_diagonal(
             return lambda block: solution.block(block) * roots.get()[rows[block], None]
 
         def gram(left: Blocks, right: Blocks) -> np.ndarray:
-            return sum(work.map(lambda block: left(block).T.astype(float) @ right(block), blocks))
+            return np.sum(work.map(lambda block: left(block).T.astype(float) @ right(block), blocks), 0)
 
         count = min(settings.probes, len(active))
         rank = max(min(count // 2, len(active) - count), 1)

@@ -1,9 +1,11 @@
 """The default learners: propagation over the joint graph, and kernel ridge regression on the seeds."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from dist_smmcl.cluster.solve import Solution, solve
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.guide import Moments, fit_guide
 from dist_smmcl.curriculum.problem import Problem
-from dist_smmcl.curriculum.ridge import Ridge, fit_ridge
+from dist_smmcl.curriculum.ridge import ShelvedRidge, fit_ridge
 from dist_smmcl.curriculum.sources import PointSources
 from dist_smmcl.graph.laplacian import Laplacian, combine
 from dist_smmcl.store import Ref, Shelf
@@ -60,23 +62,24 @@ class Learners:
 
     bounds: list[int]
     features: list[Ref]
-    ridge: Ridge | None
+    ridge: ShelvedRidge | None
     walk: Walk
     sources: PointSources
     potentials: list[Solution]
     degrees: list[Ref]
 
-    def score(self, block: int, rows: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield, for some `rows` of a block at a time, the scores (learners, rows, classes) and the mass received."""
+    def score(self, block: int, rows: np.ndarray | None = None) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
+        """Yield, a few at a time, `rows` of a block, their scores (learners, rows, classes) and the mass they got."""
         potentials = [[column[block].get() for column in solution.pieces] for solution in self.potentials]
         degrees = [ref.get()[self.bounds[block] : self.bounds[block + 1]] for ref in self.degrees]
         labels, strengths = self.sources.labels[block].get(), self.sources.strengths[block].get()
         features, classes = self.features[block].get(), sum(piece.shape[1] for piece in potentials[0])
+        ridge = None if self.ridge is None else self.ridge()
         for start in range(0, len(labels if rows is None else rows), CHUNK_ROWS):
             at = slice(start, start + CHUNK_ROWS) if rows is None else rows[start : start + CHUNK_ROWS]
             scores = np.zeros((1 + len(degrees), len(labels[at]), classes), features.dtype)
-            if self.ridge is not None:
-                np.multiply(self.ridge(features[at]), self.walk.nearness, out=scores[0])
+            if ridge is not None:
+                np.multiply(ridge(features[at]), self.walk.nearness, out=scores[0])
                 scores[0, ~features[at].any(1)] = 0  # a row that only a graph knows
             total = np.zeros(scores.shape[1], scores.dtype)
             for pieces, degree, received in zip(potentials, degrees, scores[1:], strict=True):
@@ -87,7 +90,7 @@ class Learners:
                 received /= np.maximum(mass, 1e-30)[:, None]
                 np.log(np.add(received, DOUBT / classes, out=received), out=received)
                 total += mass
-            yield scores, total
+            yield at, scores, total
 
 
 class Classroom:
@@ -119,10 +122,12 @@ class Classroom:
             for each in graphs:
                 diagonal = each.degrees.get() / walk.persistence
                 systems.append(each.system(diagonal, sources[-1], problem.classes, walk.tolerance, shelf))
-        potentials, degrees = iter(solve(self.work, systems, shelf)), [each.degrees for each in graphs]
+        with ThreadPoolExecutor(1) as beside:  # a ridge fit is one task, which alone would leave workers idle
+            ridges = beside.submit(self._ridges, lessons, guide, shelf)
+            potentials, degrees = iter(solve(self.work, systems, shelf)), [each.degrees for each in graphs]
         return [
             Learners(self.bounds, self.features, ridge, walk, source, [next(potentials) for _ in graphs], degrees)
-            for source, ridge in zip(sources, self._ridges(lessons, guide), strict=True)
+            for source, ridge in zip(sources, ridges.result(), strict=True)
         ]
 
     def guide(self, lesson: Lesson) -> np.ndarray:
@@ -140,12 +145,16 @@ class Classroom:
         )
         return fit_guide(reduce(add, moments), self.sample)
 
-    def _ridges(self, lessons: Sequence[Lesson], guide: np.ndarray | None) -> Sequence[Ridge | None]:
+    def _ridges(
+        self, lessons: Sequence[Lesson], guide: np.ndarray | None, shelf: Shelf
+    ) -> Sequence[ShelvedRidge | None]:
         if not self.uses_features:
             return [None] * len(lessons)
         rows, points, classes = self.seed_rows, self.seed_points, self.problem.classes
         return self.work.map(
-            lambda kept, labels, weights: fit_ridge(points.get()[kept], labels[kept], weights[kept], classes, guide),
+            lambda kept, labels, weights: fit_ridge(
+                points.get()[kept], labels[kept], weights[kept], classes, guide
+            ).shelved(shelf),
             *zip(*((each.is_seed[rows], each.labels[rows], each.weights[rows]) for each in lessons), strict=True),
         )
 

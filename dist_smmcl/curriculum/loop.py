@@ -1,5 +1,6 @@
 """The one curriculum loop (Algorithm 2): teach, merge, select, learn, and commit, round after round."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -29,11 +30,25 @@ class Round(Struct, frozen=True):
     number: int
     finished: bool
     scores: list[Scores]
+    labels: Ref
+    confidence: Ref
+    """These two are the first column of the scores, for all rows."""
     admitted: Ref
     """The round in which each row was first learned: 0 for a seed, -1 for none yet."""
     opinions: list[Ref]
-    """For each block, one column per teacher. What they hold is up to the parts."""
-    summary: Summary = Summary()
+    """For each block, the weights that Eq. 26 gives the teachers. Empty if the parts keep none."""
+    summary: Summary
+
+    @classmethod
+    def of(
+        cls, work: Workspace, number: int, scores: list[Scores], admitted: np.ndarray, cg_iterations: int, shelf: Shelf
+    ) -> "Round":
+        """Return a round that is not the last, and has no opinions."""
+        firsts = work.map(lambda block: (block.labels(), block.probabilities.get()[:, 0].astype(np.float32)), scores)
+        labels, confidence = (shelf.put(np.concatenate(column)) for column in zip(*firsts, strict=True))
+        return cls(
+            number, False, scores, labels, confidence, shelf.put(admitted), [], Summary(cg_iterations=cg_iterations)
+        )
 
 
 @dataclass(frozen=True)
@@ -42,8 +57,8 @@ class Assessment:
 
     candidates: Ref
     """Positions."""
-    difficulty: Ref
-    """R, shape (candidates, teachers); infinite where a teacher abstains."""
+    difficulty: Callable[[], np.ndarray]
+    """Returns R, shape (candidates, teachers); infinite where a teacher abstains."""
 
 
 @dataclass(frozen=True)
@@ -102,12 +117,15 @@ def merge_assessments(
     """Run Algorithm 1 on each block of candidates, and return the curriculum and the most iterations taken."""
 
     def merge_block(assessment: Assessment) -> tuple[np.ndarray, list[np.ndarray], list[Ref], int]:
-        merged = merge(
-            assessment.difficulty.get(), settings.alpha, settings.beta, settings.gamma, settings.tolerance / 10
-        )
+        merged = merge(assessment.difficulty(), settings.alpha, settings.beta, settings.gamma, settings.tolerance / 10)
         both = [matrix.astype(settings.dtype) for matrix in (merged.selections, merged.common)]
         norms = [np.linalg.norm(matrix, axis=1) for matrix in both]
-        return assessment.candidates.get(), norms, [shelf.put(matrix) for matrix in both], merged.iterations
+        return (
+            assessment.candidates.get(),
+            norms,
+            [shelf.put(matrix, cached=False) for matrix in both],
+            merged.iterations,
+        )
 
     candidates, norms, matrices, iterations = zip(*work.map(merge_block, assessments), strict=True)
     unanimous = any(common.any() for _, common in norms)

@@ -16,8 +16,10 @@ from dist_smmcl.graph.build import GraphBuilder
 from dist_smmcl.graph.dataset import Dataset
 from dist_smmcl.graph.reach import measure_reach
 from dist_smmcl.settings import Settings
-from dist_smmcl.store import digest, fingerprint
+from dist_smmcl.store import Shelf, digest, fingerprint
 
+SHARES, SHORT_SHARES = (0.3, 0.6, 0.9), (0.7,)
+"""The share of its rows that each class admits, round by round."""
 CANDIDATES_PER_NEIGHBOUR = 3
 """The default searches for this many times `n_neighbors`, so that other metrics can re-rank them."""
 
@@ -54,8 +56,8 @@ def pose(
     return Problem(key, settings, dataset, graphs, classes, seeds, reach, shares, neighbours)
 
 
-def run_method(work: Workspace, problem: Problem, rehearsal: Rehearsal | None = None) -> Solved:
-    """Label the rows. The default method rehearses first, unless it is given a `rehearsal`."""
+def run_method(work: Workspace, problem: Problem) -> Solved:
+    """Label the rows."""
     settings, key = problem.settings, problem.key
     if settings.method != "smmcl":
         last = work.stage("round 1", key, Round, lambda shelf: propagate(work, problem, shelf))
@@ -65,5 +67,11 @@ def run_method(work: Workspace, problem: Problem, rehearsal: Rehearsal | None = 
     with work.scratch() as scratch:
         with work.timed("rehearsal"):
             classroom = Classroom(work, problem, scratch)
-        rehearsal = rehearsal or work.stage("rehearsal", key, Rehearsal, lambda shelf: rehearse(classroom, shelf))
-        return Solved(*run_curriculum(work, AutoParts(classroom, rehearsal), settings, key), rehearsal)
+        rehearsal = work.stage("rehearsal", key, Rehearsal, lambda shelf: rehearse(classroom, shelf))
+        return Solved(*run_curriculum(work, AutoParts(classroom, rehearsal, SHARES), settings, key), rehearsal)
+
+
+def run_short(work: Workspace, problem: Problem, rehearsal: Rehearsal) -> Round:
+    """Run the default's curriculum with one admission, in memory. It has most of the gain at half of the cost."""
+    parts = AutoParts(Classroom(work, problem, Shelf()), rehearsal, SHORT_SHARES)
+    return run_curriculum(work, parts, problem.settings, problem.key)[0]

@@ -1,18 +1,16 @@
-"""The parts of `preset="paper"`: the published method, with the least that makes it well defined.
-
-A round's `opinions` are the fusion weights ω of Eq. 26.
-"""
+"""The parts of `preset="paper"`: the published method, with the least that makes it well defined."""
 
 from functools import cached_property
 from math import ceil
 
 import numpy as np
+from msgspec import structs
 from scipy import sparse
 
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.solve import solve
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.curriculum.loop import Assessment, Curriculum, Round, Summary
+from dist_smmcl.curriculum.loop import Assessment, Curriculum, Round
 from dist_smmcl.curriculum.paper_teacher import PaperTeacher
 from dist_smmcl.curriculum.problem import Problem
 from dist_smmcl.curriculum.scores import Scores, kept_classes, normalised
@@ -43,19 +41,19 @@ class PaperParts:
             return Scores.of((seeds[:, None] == np.arange(classes)).astype(dtype), kept, shelf), shelf.put(weights)
 
         blocks = self.work.map(seed_block, [problem.seeds[rows] for rows in self.spans])
-        return self._round(0, blocks, np.where(problem.seeds >= 0, 0, -1).astype(np.int32), 0, shelf)
+        return self._round(0, blocks, np.full(problem.dataset.size, -1, np.int32), 0, shelf)
 
     def teach(self, previous: Round, shelf: Shelf) -> list[Assessment]:
         """Assess the unlearned rows that have a learned neighbour in any view."""
         graphs, admitted, blocks = self.problem.graphs, previous.admitted, self.spans
-        labels = np.concatenate(self.work.map(Scores.labels, previous.scores))
+        labels = previous.labels.get()
         difficulty = np.stack([teacher.difficulty(labels) for teacher in self.teachers], 1)
 
         def assess(block: int, difficulty: np.ndarray) -> Assessment:
             learned = admitted.get() >= 0
             touched = sum(graph.weights[block].get() @ learned for graph in graphs) > 0
             rows = np.flatnonzero(touched & ~learned[blocks[block]])
-            return Assessment(shelf.put(rows + blocks[block].start), shelf.put(difficulty[rows]))
+            return Assessment(shelf.put(rows + blocks[block].start), shelf.put(difficulty[rows]).get)
 
         return self.work.map(assess, range(len(blocks)), [difficulty[rows] for rows in blocks])
 
@@ -70,7 +68,7 @@ class PaperParts:
     def learn(self, previous: Round, curriculum: Curriculum, selected: np.ndarray, shelf: Shelf) -> Round:
         """Solve (L_QQ + θ·I_L) F = θ·[F̃; 0] in each view (Eq. 25), and fuse the selected rows (Eqs. 26–27)."""
         problem, settings, blocks, kept = self.problem, self.problem.settings, self.spans, self.kept
-        classes, admitted = problem.classes, previous.admitted.get().copy()
+        classes, admitted = problem.classes, previous.admitted.get()
         chosen = np.zeros(len(admitted), bool)
         chosen[selected] = True
 
@@ -95,19 +93,20 @@ class PaperParts:
                 systems.append(graph.system(diagonal, sources, classes, settings.tolerance, scratch))
             solutions = solve(self.work, systems, scratch)
             fused = self.work.map(fuse_block, range(len(blocks)), [chosen[rows] for rows in blocks])
-        # A row on which every learner abstained stays a candidate.
-        new = chosen & (np.concatenate(self.work.map(Scores.labels, [scores for scores, _ in fused])) >= 0)
-        if not new.any():
+        current = self._round(previous.number + 1, fused, admitted, max(each.iterations for each in solutions), shelf)
+        if np.array_equal(current.admitted.get(), admitted):
             raise ConvergenceError("no label reached the rows that the teachers selected; lower `tolerance`")
-        admitted[new] = previous.number + 1
-        return self._round(previous.number + 1, fused, admitted, max(each.iterations for each in solutions), shelf)
+        return current
 
     def _round(
         self, number: int, blocks: list[tuple[Scores, Ref]], admitted: np.ndarray, iterations: int, shelf: Shelf
     ) -> Round:
-        finished = bool((admitted[self.problem.reach.nearest_seed >= 0] >= 0).all())
         scores, weights = (list(column) for column in zip(*blocks, strict=True))
-        return Round(number, finished, scores, shelf.put(admitted), weights, Summary(cg_iterations=iterations))
+        current = Round.of(self.work, number, scores, admitted, iterations, shelf)
+        # A selected row on which every learner abstained has no label yet, and stays a candidate.
+        admitted = np.where((admitted < 0) & (current.labels.get() >= 0), number, admitted)
+        finished = bool((admitted[self.problem.reach.nearest_seed >= 0] >= 0).all())
+        return structs.replace(current, finished=finished, admitted=shelf.put(admitted), opinions=weights)
 
 
 def fuse(views: np.ndarray, recommendations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.graph.dataset import Dataset
-from dist_smmcl.graph.laplacian import Laplacian
+from dist_smmcl.graph.laplacian import Laplacian, combine
 from dist_smmcl.graph.neighbours import Neighbours
 from dist_smmcl.graph.reach import Reach, measure_reach
 from dist_smmcl.settings import Settings
+from dist_smmcl.store import Shelf
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Problem:
     """The collection's class shares, if the user knows them."""
     neighbours: Neighbours | None
     """In the joined views, for the guided metric to re-rank."""
+
+    def joint_graph(self, work: Workspace, shelf: Shelf) -> Laplacian:
+        """Return one graph over all views. Only the paper's method has none of its own."""
+        return combine(work, self.graphs if self.settings.preset == "paper" else self.graphs[:1], shelf)
 
     def luck(self) -> np.ndarray:
         """Return a random number in [0, 1) per position, by which all samples of rows are drawn."""

@@ -20,7 +20,8 @@ class Rehearsal(Struct, frozen=True):
     """The inverse temperature that makes the fused scores probabilities."""
     withheld: Ref
     """Positions, fold after fold. The arrays below follow them."""
-    right: Ref
+    labels: Ref
+    """As predicted."""
     confidence: Ref
     trust: Ref
     """The weight of each seed: low if learners that are usually right found its label unlikely."""
@@ -37,11 +38,11 @@ def rehearse(classroom: Classroom, shelf: Shelf) -> Rehearsal:
     seeds, folds = problem.seeds, make_folds(problem.seeds, classroom.luck, FOLDS)
     if not folds:
         return Rehearsal(
-            USUAL_WEIGHTS.tolist(), 1.0, *(shelf.put(np.zeros(0, kind)) for kind in (int, bool, float, float))
+            USUAL_WEIGHTS.tolist(), 1.0, *(shelf.put(np.zeros(0, kind)) for kind in (int, int, float, float))
         )
 
     def score(learners: Learners, block: int, rows: np.ndarray) -> np.ndarray:
-        return np.concatenate([scores for scores, _ in learners.score(block, rows)], 1)
+        return np.concatenate([scores for _, scores, _ in learners.score(block, rows)], 1)
 
     with work.scratch() as scratch:
         lessons, tasks = [Lesson.of_seeds(without(seeds, fold)) for fold in folds], []
@@ -55,7 +56,9 @@ def rehearse(classroom: Classroom, shelf: Shelf) -> Rehearsal:
     probabilities = softmax(np.tensordot((sharpness * weights).astype(scores.dtype), scores, 1))
     right, own = probabilities.argmax(1) == labels, probabilities[np.arange(len(labels)), labels] + 1e-30
     trust = np.maximum(own / (own + SUSPICION * right.mean() ** 3 / problem.classes), LEAST_TRUST)
-    return Rehearsal(weights.tolist(), sharpness, *map(shelf.put, (withheld, right, probabilities.max(1), trust)))
+    return Rehearsal(
+        weights.tolist(), sharpness, *map(shelf.put, (withheld, probabilities.argmax(1), probabilities.max(1), trust))
+    )
 
 
 def make_folds(seeds: np.ndarray, luck: np.ndarray, count: int) -> list[np.ndarray]:

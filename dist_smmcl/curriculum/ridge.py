@@ -1,5 +1,6 @@
 """Kernel ridge regression on the seeds. Learned rows reach it only through the guided metric."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import linalg
 
 from dist_smmcl.curriculum.guide import GUIDE_SHARE
 from dist_smmcl.linalg.grouping import group_sums
+from dist_smmcl.store import Shelf
 
 GAMMA, PENALTY = 0.15, 0.03
 LANDMARKS = 1024
@@ -51,6 +53,15 @@ class Ridge:
         """Return one score per class, near 1 − 1/c for a row's own and −1/c for the others."""
         scores = self.kernel(points) @ self.coefficients
         return np.clip(scores, -1, 1, out=scores)
+
+    def shelved(self, shelf: Shelf) -> "ShelvedRidge":
+        """Return a small function that loads this model, so that tasks need not carry it."""
+        guide, narrow = self.kernel.guide, self.kernel.narrow
+        landmarks, coefficients = shelf.put(self.kernel.landmarks), shelf.put(self.coefficients)
+        return lambda: Ridge(Kernel(landmarks.get(), guide, narrow), coefficients.get())
+
+
+ShelvedRidge = Callable[[], Ridge]
 
 
 def fit_ridge(

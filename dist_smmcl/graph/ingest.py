@@ -73,10 +73,12 @@ def _fit(
     def fit_view(sample: Sample) -> tuple[Reduction, np.ndarray, np.ndarray]:
         if not len(sample.rows):
             raise InputError(f"{sample.origin}: nearly every row is empty or zero. Leave this view out.")
-        values = sample.values()[np.argsort(sample.rows)]
-        reduction = fit_reduction(values[:: max(len(sample.rows) // PCA_ROWS, 1)], settings, shelf)
-        present = np.isin(sampled, sample.rows)
-        return reduction, _scattered(reduction.apply(values), present), present
+        reduction = fit_reduction(sample.values(max(round(len(sample.rows) / PCA_ROWS), 1)), settings, shelf)
+        reduced, present = (
+            np.concatenate([reduction.apply(piece.get()) for piece in sample.pieces]),
+            np.isin(sampled, sample.rows),
+        )
+        return reduction, _scattered(reduced[np.argsort(sample.rows)], present), present
 
     fitted = work.map(fit_view, samples)
     views, present = [each[1] for each in fitted], _side_by_side([each[2] for each in fitted], len(sampled))

@@ -79,7 +79,7 @@ def fit_joining(
 
     by_agreement = settings.scaling == "auto"
     same, agree = compare_views(standard, present) if by_agreement and views else [np.eye(len(views), dtype=bool)] * 2
-    vouched, copies = agree.any(1) | same.all(1), same.sum(1)
+    vouched, copies = np.asarray(agree.any(1) | same.all(1)), same.sum(1)
     variances = variances_of(vouched, copies)
 
     def mixing(number: int) -> Ref:

@@ -41,11 +41,12 @@ class Sample:
 
     origin: str
     rows: np.ndarray
-    """Their collection rows, in the order of `values`."""
+    """Their collection rows, in the order of `pieces`."""
     pieces: list[Ref | SparseRef]
 
-    def values(self) -> Block:
-        pieces = [piece.get() for piece in self.pieces]
+    def values(self, step: int) -> Block:
+        """Return every `step`-th row."""
+        pieces = [piece.get()[::step] for piece in self.pieces]
         return sparse.vstack(pieces, "csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)
 
 

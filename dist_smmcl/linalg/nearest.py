@@ -80,7 +80,7 @@ def _select(
         for start in range(0, width, LANES):
             hits = below(load(tile_norms, start) - splat(real(2)) * load(products, i * width + start), limit)
             while hits:
-                j = start + trailing_zeros(hits)
+                j = start + trailing_zeros(hits)  # type: ignore[call-arg]
                 hits &= hits - 1
                 distance = norms[i] + tile_norms[j] - real(2) * products[i, j]
                 if distance < real(1e-3) * norms[i]:  # too close for the expanded form

@@ -6,7 +6,6 @@ from dist_smmcl.cluster.solve import solve
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.problem import Problem
 from dist_smmcl.curriculum.sources import PointSources
-from dist_smmcl.graph.laplacian import combine
 
 PERSISTENCE, TOLERANCE = 0.95, 1e-3
 
@@ -16,7 +15,7 @@ def measure_support(work: Workspace, problem: Problem) -> np.ndarray:
     seeds, is_seed = problem.seeds, problem.seeds >= 0
     strengths = (is_seed / np.bincount(seeds[is_seed])[seeds]).astype(problem.settings.dtype)
     with work.scratch() as shelf:
-        graph = combine(work, problem.graphs[: 1 if problem.settings.preset == "auto" else None], shelf)
+        graph = problem.joint_graph(work, shelf)
         sources = PointSources.of(np.where(is_seed, 0, -1).astype(np.int16), strengths, graph.bounds, shelf)
         (solution,) = solve(
             work, [graph.system(graph.degrees.get() / PERSISTENCE, sources, 1, TOLERANCE, shelf)], shelf

@@ -1,6 +1,6 @@
 """The Zarr layout: checked arrays, and the commits that make them visible."""
 
-from dist_smmcl.store.arrays import Held, Ref, Shelf, SparseRef, cache, digest
+from dist_smmcl.store.arrays import SCRATCH, Held, Ref, Shelf, SparseRef, cache, digest
 from dist_smmcl.store.commits import Store, fingerprint, in_memory
 
-__all__ = ["Held", "Ref", "Shelf", "SparseRef", "Store", "cache", "digest", "fingerprint", "in_memory"]
+__all__ = ["SCRATCH", "Held", "Ref", "Shelf", "SparseRef", "Store", "cache", "digest", "fingerprint", "in_memory"]

@@ -5,16 +5,21 @@ A reference is small, so tasks return references and the arrays stay where they 
 
 import threading
 from collections import OrderedDict
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
+import obstore
 import xxhash
 from scipy import sparse
 
 from dist_smmcl.errors import StoreError
 from dist_smmcl.store.objects import objects_at, without_credentials
+
+SCRATCH = "scratch"
+CHUNK_BYTES = 1 << 22
 
 
 class Ref:
@@ -35,7 +40,7 @@ class Held(Ref):
 
 
 class Stored(Ref):
-    """A Zarr array of one chunk, checked against the digest taken when it was written."""
+    """A Zarr array, checked against the digest taken when it was written."""
 
     def __init__(self, location: str, path: str, digest: str, cached: bool = True) -> None:
         self.location, self.path, self.digest, self.cached = location, path, digest, cached
@@ -48,21 +53,38 @@ class Stored(Ref):
                 cache.add(self.path, array)
         return array
 
-    def _read(self) -> np.ndarray:
+    def _load(self) -> np.ndarray:
         import zarr
 
+        return np.asarray(zarr.open_array(_zarr_store(self.location, self.path), mode="r", zarr_format=3)[...])
+
+    def _read(self) -> np.ndarray:
         damaged = StoreError(
             f"{without_credentials(self.location)}/{self.path} is missing or damaged. "
             "Restore it from a backup, or label into a new store."
         )
         try:
-            array = np.asarray(zarr.open_array(_zarr_store(self.location, self.path), mode="r", zarr_format=3)[...])
+            array = self._load()
         except (FileNotFoundError, ValueError, TypeError, KeyError) as error:
             raise damaged from error
         # Zarr reads an absent chunk as zeros, so the digest catches a missing chunk as well as a changed one.
         if digest(array) != self.digest:
             raise damaged
         return array
+
+
+class Spilled(Stored):
+    """A scratch array as one object of raw bytes. A step writes thousands, and a Zarr array costs 25 times as much."""
+
+    def __init__(self, location: str, path: str, array: np.ndarray, cached: bool) -> None:
+        super().__init__(location, path, digest(array), cached)
+        self.dtype, self.shape = array.dtype, array.shape
+        if array.size:
+            obstore.put(objects_at(location), path, _bytes_of(array), use_multipart=False)
+
+    def _load(self) -> np.ndarray:
+        content: Any = obstore.get(objects_at(self.location), self.path).bytes() if all(self.shape) else b""
+        return np.frombuffer(content, self.dtype).reshape(self.shape).copy()
 
 
 @dataclass(frozen=True)
@@ -91,20 +113,22 @@ class Shelf:
         array = np.ascontiguousarray(array)
         if self.location is None:
             return Held(array)
-        import zarr
-
         # A fresh name for every write: a task that runs twice never shares an object with its twin.
         path = f"{self.prefix}/{uuid4().hex[:16]}"
+        if cached:
+            cache.add(path, array)
+        if path.startswith(SCRATCH):
+            return Spilled(self.location, path, array, cached)
+        import zarr
+
         zarr.create_array(
             _zarr_store(self.location, path),
             shape=array.shape,
             dtype=array.dtype,
-            chunks=tuple(max(size, 1) for size in array.shape),
+            chunks=_chunks(array),
             compressors=None,
             config={"write_empty_chunks": True},
         )[...] = array
-        if cached:
-            cache.add(path, array)
         return Stored(self.location, path, digest(array), cached)
 
     def put_sparse(self, matrix: sparse.csr_array) -> SparseRef:
@@ -117,7 +141,7 @@ def digest(*arrays: np.ndarray) -> str:
     hasher = xxhash.xxh3_128()
     for array in arrays:
         hasher.update(f"{array.dtype.str}{array.shape}".encode())
-        hasher.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        hasher.update(_bytes_of(array))
     return hasher.hexdigest()
 
 
@@ -142,6 +166,13 @@ class Cache:
                 self._size += array.nbytes
                 self.resize(self.capacity)
 
+    def drop_scratch(self, live: Collection[str]) -> None:
+        """Forget scratch arrays, but for those on the shelves whose prefixes are `live`."""
+        with self._lock:
+            for path in list(self._arrays):
+                if path.startswith(SCRATCH) and path.rpartition("/")[0] not in live:
+                    self._size -= self._arrays.pop(path).nbytes
+
     def resize(self, capacity: int) -> None:
         with self._lock:
             self.capacity = capacity
@@ -150,6 +181,16 @@ class Cache:
 
 
 cache = Cache()
+
+
+def _bytes_of(array: np.ndarray) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def _chunks(array: np.ndarray) -> tuple[int, ...]:
+    """Cut the rows into equal chunks of a few MB, whose buffers the allocator can reuse."""
+    rows, *rest = (max(size, 1) for size in array.shape)
+    return -(-rows // (array.nbytes // CHUNK_BYTES + 1)), *rest
 
 
 def _zarr_store(location: str, path: str) -> Any:
