@@ -1,4 +1,4 @@
-"""The fastest pipeline that we could build from other libraries: PCA, pynndescent, and GraphLearning's Laplace learning.
+"""The fastest pipeline we found in other libraries: PCA, pynndescent, and GraphLearning's Laplace learning.
 
 Takes a folder in the layout of make_data.py, and prints its accuracy and its seconds by stage as JSON.
 """

@@ -6,7 +6,7 @@ class InputError(ValueError):
 
 
 class StoreError(RuntimeError):
-    """Something that the store had committed is missing or damaged."""
+    """The store cannot be reached or written to, or something that it had committed is missing or damaged."""
 
 
 class ConvergenceError(RuntimeError):

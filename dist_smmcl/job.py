@@ -15,12 +15,13 @@ from dist_smmcl.curriculum.methods import pose, run_method
 from dist_smmcl.curriculum.rehearsal import without
 from dist_smmcl.errors import InputError
 from dist_smmcl.graph.dataset import Dataset
-from dist_smmcl.graph.ingest import ingest, reduction_settings
+from dist_smmcl.graph.ingest import ingest, reduction_settings, sample_rows, widest
+from dist_smmcl.graph.reduction import reduced_width
 from dist_smmcl.graph.vetting import vet_views
 from dist_smmcl.inputs import Collection, Seeds
 from dist_smmcl.results.run import Known, Run, conclude
 from dist_smmcl.settings import Settings
-from dist_smmcl.store import Store, cache, digest, fingerprint
+from dist_smmcl.store import Store, cache, digest, fingerprint, store_failures
 
 
 def plan_job(
@@ -28,15 +29,24 @@ def plan_job(
 ) -> Plan:
     """Return the memory plan, or refuse a job that cannot fit."""
     if isinstance(data, Dataset):
-        width, views, blocks = (
-            sum(each.width for each in data.reductions),
+        blocks, width, sampled = len(data.bounds) - 1, sum(each.width for each in data.reductions), 0
+        views, edges = (
             len(data.view_weights()),
-            len(data.bounds) - 1,
+            sum(len(each.data.get()) for graph in data.given for each in graph.weights),
         )
     else:
-        width = sum(min(view.shape[1], settings.dimensions) for view in data.views if not view.is_graph)
-        views, blocks = len(data.views), block_count(data.size, settings.block_rows)
-    shape = Shape(data.size, width, classes, views + 1, settings.n_neighbors, np.dtype(settings.dtype).itemsize, blocks)
+        blocks, views = block_count(data.size, settings.block_rows), len(data.views)
+        width = sum(
+            min(view.shape[1], reduced_width(view.sparse, settings)) for view in data.views if not view.is_graph
+        )
+        sampled = sample_rows(data, blocks) * widest(data)
+        edges = sum(view.read(0, data.size)[0].size for view in data.views if view.is_graph)
+    columns, itemsize = classes * (2 if edges else 1), np.dtype(settings.dtype).itemsize
+    if settings.preset == "paper":
+        columns = max(classes * views, 2 * min(settings.probes, data.size))
+    if settings.preset == "paper" or settings.method == "poisson":
+        itemsize = 8  # their singular systems are solved in float64
+    shape = Shape(data.size, blocks, width, sampled, columns, views + 1, settings.n_neighbors, edges, itemsize)
     return make_plan(shape, engine.capacity, shard_rows)
 
 
@@ -50,13 +60,16 @@ def open_workspace(
             location = stack.enter_context(
                 tempfile.TemporaryDirectory(prefix="dist-smmcl-", ignore_cleanup_errors=True)
             )
+        stack.enter_context(store_failures(location))
         store = None if location is None else Store(location, create=True)
         cache.resize(0 if engine.client else plan.cache_bytes)
         work = Workspace(engine, plan, store, progress)
         if store is not None and engine.client is not None and "://" not in store.location:
             marker = Path(store.location, "zarr.json")
             if not all(engine.client.run(marker.exists).values()):
-                raise InputError(f"the workers cannot see {store.name}. Give a store on a shared folder or at a URL.")
+                raise InputError(
+                    f"the workers cannot see {store.location}. Give a store on a shared folder or at a URL."
+                )
         yield work
 
 

@@ -3,12 +3,14 @@
 import os
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import LocalCluster
 from scipy import sparse
 
 from dist_smmcl import Graph, job
@@ -91,3 +93,23 @@ def ingested(views, settings):
         job.open_workspace(engine, job.plan_job(collection, 2, settings, engine), None) as work,
     ):
         yield work, ingest(work, collection, settings)
+
+
+def local_cluster(workers, **options):
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        memory_limit="4GiB",
+        **options,
+        host="127.0.0.1",
+        dashboard_address=None,
+        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    )
+
+
+def serve():
+    """Print the address of a cluster, and keep it up for two minutes."""
+    with local_cluster(1) as cluster:
+        print(cluster.scheduler_address, flush=True)
+        time.sleep(120)

@@ -5,32 +5,21 @@ import signal
 import threading
 import time
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, Security
 
 from dist_smmcl import SMMCL
 from dist_smmcl.cli import main
 from dist_smmcl.cluster.sharded import ShardedOperator
 from dist_smmcl.results.run import Run
 from dist_smmcl.store import Store
-from tests.cases import accuracy, blobs, real_views, run_command, seeded, write_inputs
+from tests.cases import accuracy, blobs, local_cluster, real_views, run_command, seeded, write_inputs
 
 VIEWS, TRUTH = blobs(7000, 20, (10, 6), noise=1.2)
 Y = seeded(TRUTH, 25)
-
-
-def local_cluster(workers):
-    return LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        memory_limit="4GiB",
-        host="127.0.0.1",
-        dashboard_address=None,
-        worker_dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    )
 
 
 @pytest.fixture(scope="module")
@@ -104,3 +93,14 @@ def test_cifar100_on_two_processes(tmp_path):
     assert Store(tmp_path / "s.zarr").run(Run).graphs["joint"].recall >= 0.95
     assert accuracy(table.label, truth, y) > 0.58
     assert (tmp_path / "two.csv").read_bytes() == (tmp_path / "threads.csv").read_bytes()
+
+
+def test_tls_to_a_scheduler(labelled, tmp_path):
+    security = Security.temporary()
+    (tmp_path / "cert.pem").write_text(security.tls_client_cert)
+    (tmp_path / "key.pem").write_text(security.tls_client_key)
+    files = {"ca-file": "cert.pem", "client.cert": "cert.pem", "client.key": "key.pem"}
+    configuration = {f"distributed.comm.tls.{name}": str(tmp_path / file) for name, file in files.items()}
+    with local_cluster(1, security=security) as cluster, dask.config.set(configuration):
+        assert cluster.scheduler_address.startswith("tls://")
+        assert labelled("--method=lgc", "--scheduler", cluster.scheduler_address) == labelled("--method=lgc")

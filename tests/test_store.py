@@ -1,14 +1,17 @@
 import json
+import os
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 
 from dist_smmcl import SMMCL, InputError, StoreError
+from dist_smmcl.cli import main
 from dist_smmcl.results.run import Run
-from dist_smmcl.store import Store
-from tests.cases import blobs, seeded
+from dist_smmcl.store import Store, in_memory
+from tests.cases import ROOT, blobs, seeded, write_inputs
 
 VIEWS, TRUTH = blobs(1200, noise=1.5)
 Y = seeded(TRUTH, 4)
@@ -121,3 +124,27 @@ def test_a_later_format_is_refused(store):
     zarr.open_group(store).attrs["dist_smmcl"] = {"format": 2}
     with pytest.raises(InputError, match="format 2"):
         Store(store)
+
+
+def test_a_file_changed_in_place_is_not_taken_for_the_old_one(tmp_path):
+    options = ["label", *write_inputs(tmp_path, VIEWS, Y), "--store", str(tmp_path / "s.zarr")]
+    assert main(options) == 0
+    before = (tmp_path / "view0.npy").stat()
+    np.save(tmp_path / "view0.npy", VIEWS[0][::-1])
+    os.utime(tmp_path / "view0.npy", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert main(options) == 0
+    assert len({Store(tmp_path / "s.zarr").run(Run, number).dataset.key for number in (1, 2)}) == 2
+
+
+def test_a_store_of_format_1_opens_whole(tmp_path):
+    """The archive holds jobs/example.toml's store and output. Every later release must pass this with it unchanged."""
+    shutil.unpack_archive(ROOT / "tests/stores/format-1.zip", tmp_path)
+    options = ["--store", str(tmp_path / "store.zarr"), "--out", str(tmp_path / "again.csv")]
+    assert main(["export", *options]) == 0
+    expected = pd.read_csv(tmp_path / "labels.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "again.csv")[expected.columns], expected)
+    assert in_memory(Store(tmp_path / "store.zarr").run(Run)).estimate.rows == 12
+
+    pd.read_csv(ROOT / "jobs/wine/seeds.csv")[1:].to_csv(tmp_path / "fewer.csv", index=False)
+    assert main(["label", "--labels", str(tmp_path / "fewer.csv"), *options]) == 0
+    assert (pd.read_csv(tmp_path / "again.csv").label == expected.label).mean() > 0.9

@@ -16,7 +16,7 @@ from dist_smmcl.results.run import Run
 from dist_smmcl.results.summary import summarise
 from dist_smmcl.results.tables import check_target, write_table
 from dist_smmcl.settings import make_settings
-from dist_smmcl.store import Store
+from dist_smmcl.store import Store, store_failures
 
 
 def label(request: Request) -> None:
@@ -60,7 +60,8 @@ def check(request: Request) -> None:
 def export(request: Request) -> None:
     if not request.store or not request.out:
         raise InputError("export needs --store and --out.")
-    write_table(table_batches(Store(request.store).run(Run), request.min_precision or None), request.out)
+    with store_failures(request.store):
+        write_table(table_batches(Store(request.store).run(Run), request.min_precision or None), request.out)
 
 
 def _inputs(request: Request) -> tuple[Collection | Dataset, Seeds]:
@@ -75,7 +76,8 @@ def _inputs(request: Request) -> tuple[Collection | Dataset, Seeds]:
     if request.views or request.graphs:
         data = open_collection(request.views, request.graphs)
     elif request.store:
-        data = Store(request.store).run(Run).dataset
+        with store_failures(request.store):
+            data = Store(request.store).run(Run).dataset
     else:
         raise InputError("there are no views. Give --view FILE, or the --store of an earlier run.")
     ids = data.ids() if isinstance(data, Dataset) else data.ids

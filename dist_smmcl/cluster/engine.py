@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
@@ -14,7 +15,7 @@ from dask import threaded
 from dask.system import CPU_COUNT
 from dask.task_spec import Task
 from dask.utils import parse_bytes
-from distributed import Client, LocalCluster, as_completed, default_client
+from distributed import Client, KilledWorker, LocalCluster, as_completed, default_client
 from distributed.system import MEMORY_LIMIT
 from threadpoolctl import ThreadpoolController
 
@@ -119,7 +120,14 @@ def open_engine(workers: int = 0, scheduler: str = "", memory_limit: str = "") -
             client = stack.enter_context(_connect(scheduler))
         else:
             client = _active_client()
-        yield Engine(client, memory)
+        try:
+            yield Engine(client, memory)
+        except KilledWorker:
+            raise ConnectionError("one task killed its worker again and again. Give the workers more memory.") from None
+        except Exception as error:
+            if client is not None and (client.status != "running" or isinstance(error, CancelledError)):
+                raise ConnectionError("the scheduler was lost. With a store, the same command resumes.") from error
+            raise
         if client is not None and not workers:
             client.run(_drop_cache, on_error="ignore")
 

@@ -10,6 +10,8 @@ from dist_smmcl.linalg.lanes import LANES
 GIB = 2**30
 RUNTIME = 350 * 2**20
 """An idle worker with its libraries loaded."""
+BUFFERS = 200 * 2**20
+"""Input buffers and fitted models."""
 USABLE = 0.8
 """Dask pauses a worker above this share of its memory limit."""
 LARGEST_BLOCK = 400_000
@@ -17,14 +19,45 @@ LARGEST_BLOCK = 400_000
 
 @dataclass(frozen=True)
 class Shape:
+    """The size of a job, and from it the bytes that each kind of work needs."""
+
     rows: int
+    blocks: int
     width: int
     """Columns of the joined views, once reduced."""
-    classes: int
+    sampled: int
+    """Values in the sample of the widest view."""
+    columns: int
+    """Columns of the potentials that one task reads: a column per class and solve."""
     graphs: int
     neighbours: int
+    given_edges: int
     itemsize: int
-    blocks: int
+
+    @property
+    def graph(self) -> int:
+        return 2 * (self.rows * self.neighbours + self.given_edges) * (4 + self.itemsize)
+
+    @property
+    def driver(self) -> int:
+        return self.rows * 96 + self.given_edges * 24
+
+    @property
+    def block_task(self) -> int:
+        rows = 1.5 * self.rows / self.blocks  # blocks follow cells, so they are uneven
+        per_row = self.itemsize * (3 * self.width + 2 * self.columns) + 150 * self.neighbours
+        return int(max(rows * per_row + 6 * self.graph / self.blocks + 24 * self.rows, 20 * self.sampled)) + BUFFERS
+
+    def solve_task(self, shards: int) -> int:
+        vector = self.rows * LANES * self.itemsize
+        halo = vector * min(shards - 1, 2 * self.neighbours) // shards
+        return (self.graph + 4 * vector) // shards + halo + 16 * self.rows
+
+    @property
+    def everything(self) -> int:
+        """All the arrays that are alive at once."""
+        per_row = self.itemsize * (2 * self.width + self.columns) + 24 * self.neighbours + 200
+        return self.rows * per_row + (self.graphs + 1) * self.graph
 
 
 @dataclass(frozen=True)
@@ -65,53 +98,33 @@ def block_count(rows: int, block_rows: int) -> int:
 
 def make_plan(shape: Shape, capacity: Capacity, shard_rows: bool = False) -> Plan:
     """Size the work for the workers, or refuse it, saying what would fit. `shard_rows` insists on row shards."""
-    rows, item, usable = shape.rows, shape.itemsize, int(USABLE * capacity.memory) - RUNTIME
-    edges = 2 * shape.neighbours * (4 + item)
-    driver = RUNTIME + rows * 96
-    # Blocks follow cells, so the largest can be half as large again as the mean.
-    block_task = (
-        3 * ceil(rows / shape.blocks / 2) * (item * (3 * shape.width + 4 * shape.classes) + 150 * shape.neighbours)
-    )
-    block_task += rows * 24 + 300 * 2**20
+    here = 0 if capacity.clustered else shape.driver
+    room, driver = int(USABLE * capacity.memory) - RUNTIME - here, RUNTIME + shape.driver
+    most_shards = min(capacity.workers, shape.blocks)
+    if shard_rows and most_shards < 2:
+        raise InputError("sharding rows takes two workers and two row blocks. Add --workers 2, or leave it out.")
 
-    def solve_task(shards: int) -> int:
-        halo = rows * LANES * item * (shards - 1) // shards // min(shards - 1, 4) if shards > 1 else 0
-        return rows * (edges + 4 * LANES * item) // shards + halo + rows * 16
+    # Here threads can be left idle. A cluster's worker decides for itself how many tasks it runs.
+    for threads in [capacity.threads] if capacity.clustered else range(capacity.threads, 0, -1):
+        for shards in range(1 + shard_rows, most_shards + 1):
+            busy = max(threads * shape.block_task, shape.solve_task(shards) * (threads if shards == 1 else 1))
+            if busy <= room:
+                in_memory = not capacity.clustered and busy + shape.everything <= room
+                cache = shape.everything if in_memory else min((room - busy) // 2, shape.everything)
+                if shards > 1:  # a shard empties the cache, so only the block tasks share memory with it
+                    cache = min((room - threads * shape.block_task) // 2, shape.everything)
+                peak = RUNTIME + here + min(busy + cache, room)
+                return Plan(shape.blocks, threads, threads * capacity.workers, shards, in_memory, cache, peak, driver)
 
-    everything = rows * (
-        item * (2 * shape.width + 2 * shape.classes) + (shape.graphs + 3) * edges + 24 * shape.neighbours
-    )
-    here = 0 if capacity.clustered else driver - RUNTIME
-    in_memory = (
-        not capacity.clustered and here + everything + capacity.threads * max(block_task, solve_task(1)) <= usable
-    )
-    usable -= here + (everything if in_memory else 0)
-
-    fits = [threads for threads in range(capacity.threads, 0, -1) if threads * block_task <= usable]
-    if capacity.clustered:  # a worker decides for itself how many tasks it runs
-        fits = fits[:1] if fits[:1] == [capacity.threads] else []
-    for threads in fits:
-        shards = 1 if threads * solve_task(1) <= usable and not shard_rows else 0
-        if not shards and capacity.clustered:
-            shards = next((n for n in range(2, min(capacity.workers, shape.blocks) + 1) if solve_task(n) <= usable), 0)
-        if shards:
-            busy = max(threads * block_task, solve_task(shards) * (threads if shards == 1 else 1))
-            cache = everything if in_memory else min((usable - busy) // 2, everything)
-            peak = RUNTIME + here + busy + cache
-            return Plan(shape.blocks, threads, threads * capacity.workers, shards, in_memory, cache, peak, driver)
-
-    def needs(task: int) -> str:
-        return f"{ceil((RUNTIME + task) / USABLE / GIB * 10) / 10} GiB"
-
-    if shard_rows and min(capacity.workers, shape.blocks) < 2:
-        raise InputError(
-            "sharding rows takes at least two workers and two row blocks. Add --workers 2, or leave it out."
+    def worker_for(shards: int, extra: int = 0) -> str:
+        return (
+            f"{ceil((RUNTIME + extra + max(shape.block_task, shape.solve_task(shards))) / USABLE / GIB * 10) / 10} GiB"
         )
-    enough = next((n for n in range(2, shape.blocks + 1) if solve_task(n) <= block_task), shape.blocks)
+
+    enough = next((n for n in range(1, shape.blocks) if shape.solve_task(n) <= shape.block_task), shape.blocks)
     raise InputError(
-        f"{rows:,} rows and {shape.classes:,} classes do not fit {capacity.workers} worker(s) of {capacity.threads} "
-        f"thread(s) and {capacity.memory / GIB:.1f} GiB. They would fit one single-threaded worker of "
-        f"{needs(here + max(block_task, solve_task(1)))}, "
-        f"or {enough} of {needs(max(block_task, solve_task(enough)))} each. "
-        "A smaller `block_rows` or `dimensions` also saves memory."
+        f"{shape.rows:,} rows do not fit {capacity.workers} worker(s) of {capacity.threads} thread(s) and "
+        f"{capacity.memory / GIB:.1f} GiB. They would fit one single-threaded worker of {worker_for(1, here)}"
+        + (f", or {enough} of {worker_for(enough)} each" if enough > 1 else "")
+        + ". A smaller `block_rows` or `dimensions` also saves memory."
     )

@@ -29,9 +29,9 @@ SAMPLE_VALUES = 1 << 26
 def ingest(work: Workspace, collection: Collection, settings: Settings) -> Dataset:
     """Return the data set for these views: from the store if their content is there, else built and committed."""
     size, blocks = collection.size, work.plan.blocks
-    widest = max((view.shape[1] for view in collection.views if not view.sparse), default=1)
-    sampled = min(size, max(PCA_ROWS, sample_size(size, blocks)), max(SAMPLE_VALUES // widest, 500))
-    sample = np.sort(np.random.default_rng(settings.random_state).choice(size, sampled, replace=False))
+    sample = np.sort(
+        np.random.default_rng(settings.random_state).choice(size, sample_rows(collection, blocks), replace=False)
+    )
     ids = _id_arrays(collection.ids)
     with work.scratch() as scratch:
         with work.timed("read"):
@@ -50,13 +50,27 @@ def ingest(work: Workspace, collection: Collection, settings: Settings) -> Datas
                 work, featured, reductions, joining, centroids, cuts, size, shelf, [shelf.put(part) for part in ids]
             )
             names = [each.view.name for each in featured]
-            dataset = Dataset(key, reduction_settings(settings), names, reductions, joining, centroids, [segment], [])
+            # Later stages work with positions, and another machine's rounding can order the rows differently.
+            ordered = fingerprint(key, digest(*(block.get() for block in segment.rows)))
+            dataset = Dataset(
+                ordered, reduction_settings(settings), names, reductions, joining, centroids, [segment], []
+            )
             dataset.given.extend(
                 _given_graph(work, each, dataset, settings, shelf) for each in surveys if each.view.is_graph
             )
             return dataset
 
         return work.stage("dataset", key, Dataset, build)
+
+
+def widest(collection: Collection) -> int:
+    return max((view.shape[1] for view in collection.views if not view.sparse), default=1)
+
+
+def sample_rows(collection: Collection, blocks: int) -> int:
+    """Return the size of the sample that reductions and cells are fitted on."""
+    wanted = max(PCA_ROWS, sample_size(collection.size, blocks))
+    return min(collection.size, wanted, max(SAMPLE_VALUES // widest(collection), 500))
 
 
 def reduction_settings(settings: Settings) -> dict[str, str | int]:

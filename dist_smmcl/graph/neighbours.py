@@ -1,5 +1,6 @@
 """Nearest neighbours, block-parallel: each row is compared with the rows of its nearest cells."""
 
+from bisect import bisect_left
 from typing import Literal
 
 import numpy as np
@@ -15,11 +16,12 @@ from dist_smmcl.settings import Settings
 from dist_smmcl.store import Ref, Shelf
 
 CANDIDATES = 5000
-"""Rows that each row is compared with at first. A space with no more rows than this is searched exactly."""
+"""Rows that each row can be compared with cheaply. A space with no more rows than this is searched exactly."""
 FEWEST_PROBES = 4
 DESCENT_PAYS = 10
-"""pynndescent is tried when the recall would take this many times CANDIDATES."""
-SAMPLE = 400
+"""pynndescent is tried when cells would take this many times CANDIDATES."""
+SAMPLE, DEPTH = 400, 4
+"""The rows whose neighbours are found exactly, and how many times `n_neighbors` of those, per block."""
 RECALL_MARGIN = 0.02
 """Covers the error of a recall that is measured on SAMPLE rows."""
 
@@ -47,7 +49,7 @@ class Neighbours(Struct, frozen=True):
 def find_neighbours(work: Workspace, index: Index, count: int, settings: Settings, shelf: Shelf) -> Neighbours:
     """Return `count` neighbours per row of the index. Their quality is judged on the first `n_neighbors`.
 
-    The search probes as many cells as the recall needs, up to CANDIDATES rows. If that falls short, it goes on.
+    The search probes as many cells as the recall needs; beyond CANDIDATES rows, only as many as the stretch needs.
     """
     cells, width = index.centroids.get().shape
     bounds = np.cumsum([0, *(len(ref.get()) for ref in index.cells)]).tolist()
@@ -55,26 +57,28 @@ def find_neighbours(work: Workspace, index: Index, count: int, settings: Setting
         return Neighbours(*_search(work, index, count, cells, shelf), Quality("exact"))
 
     sample = np.random.default_rng(settings.random_state).choice(bounds[-1], SAMPLE, replace=False)
-    true_squared, needed, affordable = _survey(work, index, bounds, sample, settings)
+    true_squared, probes = _survey(work, index, bounds, sample, settings)
 
     def judged(method: Literal["cells", "pynndescent"], ids: list[Ref], squared: list[Ref]) -> Neighbours:
         found = take(work, lambda block: squared[block].get(), bounds, sample)
         return Neighbours(ids, squared, measure(method, found[:, : settings.n_neighbors], true_squared))
 
-    probes = max(min(needed, affordable), FEWEST_PROBES)
-    found = judged("cells", *_search(work, index, count, probes, shelf))
-    if (
-        not found.quality.suffices(settings)
-        and needed > DESCENT_PAYS * affordable
-        and bounds[-1] * width <= MOST_VALUES
-    ):
+    if probes > DESCENT_PAYS * affordable_probes(index, bounds[-1]) and bounds[-1] * width <= MOST_VALUES:
         found = judged(
             "pynndescent", *work.call(lambda: descent_neighbours(index, count, settings.random_state, shelf))
         )
-    while not found.quality.suffices(settings) and probes < cells:
-        probes = min(3 * probes, needed) if probes < needed else 2 * probes
+        if found.quality.suffices(settings):
+            return found
+    while True:
         found = judged("cells", *_search(work, index, count, probes, shelf))
-    return found
+        if found.quality.suffices(settings) or probes >= cells:
+            return found
+        probes *= 2
+
+
+def affordable_probes(index: Index, rows: int) -> int:
+    """Return the number of cells that hold about CANDIDATES of the index's `rows`."""
+    return max(CANDIDATES * len(index.centroids.get()) // rows, FEWEST_PROBES)
 
 
 def probe_cells(found: Nearest, index: Index, probes: int, first_block: int = 0) -> None:
@@ -111,24 +115,32 @@ def twin_distance(index: Index) -> float:
 
 def _survey(
     work: Workspace, index: Index, bounds: list[int], sample: np.ndarray, settings: Settings
-) -> tuple[np.ndarray, int, int]:
-    """Return the sampled rows' exact squared distances, and the probes that the recall needs and CANDIDATES allows."""
+) -> tuple[np.ndarray, int]:
+    """Return the sampled rows' exact squared distances, and the number of cells to probe."""
     queries = take(work, lambda block: index.points[block].get(), bounds, sample)
     count, twin = settings.n_neighbors, twin_distance(index)
 
     def exact(block: int) -> tuple[np.ndarray, np.ndarray]:
         points = index.points[block].get()
-        found = Nearest(queries, count, sample, twin).offer(points, bounds[block] + np.arange(len(points)))
-        return found.ids, found.squared
+        found = Nearest(queries, DEPTH * count, sample, twin).offer(points, bounds[block] + np.arange(len(points)))
+        return index.cells[block].get()[np.maximum(found.ids - bounds[block], 0)], found.squared
 
-    ids, squared = (np.hstack(parts) for parts in zip(*work.map(exact, range(len(index.points))), strict=True))
-    best = np.argsort(squared, axis=1, kind="stable")[:, :count]
-    cells, centroids = np.concatenate([ref.get() for ref in index.cells]), index.centroids.get()
+    cells, squared = (np.hstack(parts) for parts in zip(*work.map(exact, range(len(index.points))), strict=True))
+    # Each block kept a twin of its own, and a search keeps only one.
+    best = np.argsort(squared, axis=1, kind="stable")
+    cells, squared = np.take_along_axis(cells, best, 1), np.take_along_axis(squared, best, 1)
+    squared[:, 1:][squared[:, 1:] <= twin] = np.inf
+    true, centroids = np.sort(squared, 1)[:, :count], index.centroids.get()
     order = np.argsort((centroids * centroids).sum(1) - 2 * queries @ centroids.T, axis=1)
-    ranks = np.take_along_axis(np.argsort(order, axis=1), cells[np.take_along_axis(ids, best, 1)], 1)
-    needed = np.quantile(ranks, min(settings.recall + RECALL_MARGIN, 1), method="higher") + 1
-    affordable = np.searchsorted(np.bincount(cells, minlength=len(centroids))[order].mean(0).cumsum(), CANDIDATES) + 1
-    return np.take_along_axis(squared, best, 1), int(needed), int(affordable)
+    ranks = np.take_along_axis(np.argsort(order, axis=1), cells, 1)
+    beyond = np.where(np.isfinite(squared), squared, 0).max(1, keepdims=True)
+
+    def enough(probes: int) -> bool:
+        quality = measure("cells", np.sort(np.where(ranks < probes, squared, beyond), 1)[:, :count], true)
+        near_enough = probes >= affordable_probes(index, bounds[-1]) and quality.stretch < settings.stretch
+        return near_enough or quality.recall >= min(settings.recall + RECALL_MARGIN, 1)
+
+    return true, bisect_left(range(len(centroids)), True, lo=min(FEWEST_PROBES, len(centroids)), key=enough)
 
 
 def _search(work: Workspace, index: Index, count: int, probes: int, shelf: Shelf) -> tuple[list[Ref], list[Ref]]:

@@ -81,7 +81,7 @@ def fit_reduction(sample: Block, settings: Settings, shelf: Shelf) -> Reduction:
         factors[varies] = _column_factors(spreads[varies], ranges[varies].astype(float))
     factors = (factors / (np.linalg.norm(factors * spreads) or 1)).astype(dtype)
 
-    basis, width = None, settings.dimensions * (TEXT_WIDTH if like_text else 1)
+    basis, width = None, reduced_width(like_text, settings)
     if columns is not None or input_width > width:
         scaled = sparse.csr_array(values * factors) if columns is not None else np.multiply(values, factors, out=values)
         rng, centre = np.random.default_rng(settings.random_state), (offset * factors).astype(dtype)
@@ -96,6 +96,10 @@ def fit_reduction(sample: Block, settings: Settings, shelf: Shelf) -> Reduction:
         basis=None if basis is None else shelf.put(basis),
         columns=None if columns is None else shelf.put(columns),
     )
+
+
+def reduced_width(like_text: bool, settings: Settings) -> int:
+    return settings.dimensions * (TEXT_WIDTH if like_text else 1)
 
 
 def _column_factors(spreads: np.ndarray, ranges: np.ndarray) -> np.ndarray:

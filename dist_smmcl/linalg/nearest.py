@@ -6,7 +6,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from dist_smmcl.linalg.lanes import LANES, below, load, splat
 
-TILE_QUERIES, TILE_POINTS = 256, 1024
+TILE_QUERIES, TILE_POINTS = 512, 512
 
 
 class Nearest:

@@ -5,7 +5,7 @@ import numpy as np
 from dist_smmcl.cluster.blocks import by_block
 from dist_smmcl.curriculum.scores import normalised, spread
 from dist_smmcl.errors import InputError
-from dist_smmcl.graph.neighbours import CANDIDATES, FEWEST_PROBES, probe_cells
+from dist_smmcl.graph.neighbours import affordable_probes, probe_cells
 from dist_smmcl.graph.survey import read_pieces
 from dist_smmcl.graph.weights import gaussian_weights
 from dist_smmcl.inputs import View
@@ -32,7 +32,7 @@ def predict_probabilities(run: Run, views: list[View]) -> np.ndarray:
         present.append(np.concatenate(has))
 
     found = Nearest(dataset.joining.apply(reduced, np.stack(present, 1)), run.settings.n_neighbors)
-    probe_cells(found, index, max(CANDIDATES * len(index.centroids.get()) // dataset.size + 1, FEWEST_PROBES))
+    probe_cells(found, index, affordable_probes(index, dataset.size))
     weights = gaussian_weights(found.squared) * np.any(present, 0)[:, None]
     votes = np.zeros((len(weights), len(run.classes)), np.float32)
     for ids, column in zip(found.ids.T, weights.T, strict=True):

@@ -16,7 +16,7 @@ import xxhash
 from scipy import sparse
 
 from dist_smmcl.errors import StoreError
-from dist_smmcl.store.objects import objects_at, without_credentials
+from dist_smmcl.store.objects import objects_at
 
 SCRATCH = "scratch"
 CHUNK_BYTES = 1 << 22
@@ -56,12 +56,11 @@ class Stored(Ref):
     def _load(self) -> np.ndarray:
         import zarr
 
-        return np.asarray(zarr.open_array(_zarr_store(self.location, self.path), mode="r", zarr_format=3)[...])
+        return np.asarray(zarr.open_array(_zarr_store(self.location), path=self.path, mode="r", zarr_format=3)[...])
 
     def _read(self) -> np.ndarray:
         damaged = StoreError(
-            f"{without_credentials(self.location)}/{self.path} is missing or damaged. "
-            "Restore it from a backup, or label into a new store."
+            f"{self.location}/{self.path} is missing or damaged. Restore it from a backup, or label into a new store."
         )
         try:
             array = self._load()
@@ -122,7 +121,8 @@ class Shelf:
         import zarr
 
         zarr.create_array(
-            _zarr_store(self.location, path),
+            _zarr_store(self.location),
+            name=path,
             shape=array.shape,
             dtype=array.dtype,
             chunks=_chunks(array),
@@ -193,7 +193,7 @@ def _chunks(array: np.ndarray) -> tuple[int, ...]:
     return -(-rows // (array.nbytes // CHUNK_BYTES + 1)), *rest
 
 
-def _zarr_store(location: str, path: str) -> Any:
+def _zarr_store(location: str) -> Any:
     from zarr.storage import ObjectStore
 
-    return ObjectStore(objects_at(f"{location}/{path}"))
+    return ObjectStore(objects_at(location))

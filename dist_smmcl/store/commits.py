@@ -1,6 +1,7 @@
 """The store: a Zarr group in which work becomes visible through small, create-only commit records."""
 
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,11 +10,11 @@ from uuid import uuid4
 import msgspec
 import obstore
 import xxhash
-from obstore.exceptions import AlreadyExistsError
+from obstore.exceptions import AlreadyExistsError, BaseError
 
 from dist_smmcl.errors import InputError, StoreError
 from dist_smmcl.store.arrays import Held, Ref, Shelf, Stored
-from dist_smmcl.store.objects import objects_at, without_credentials
+from dist_smmcl.store.objects import objects_at
 
 FORMAT = 1
 T = TypeVar("T")
@@ -33,32 +34,34 @@ class Store:
     """A folder or URL that keeps stages and runs. With `create`, an absent or empty one becomes a store."""
 
     def __init__(self, location: str | Path, create: bool = False) -> None:
-        remote = "://" in str(location)
-        self.location = str(location).rstrip("/") if remote else str(Path(location).expanduser().absolute())
-        self.name = without_credentials(self.location)
+        location = str(location).removeprefix("file://")
+        if re.search(r"://.*[@?]", location):
+            raise InputError("the store's URL has a user or a query. Give credentials in the environment instead.")
+        folder = None if "://" in location else Path(location).expanduser().absolute()
+        self.location = str(folder or location.rstrip("/"))
         foreign = InputError(
-            f"{self.name} is not a dist_smmcl store. Give an existing store, or views and a new folder."
+            f"{self.location} is not a dist_smmcl store. Give an existing store, or views and a new folder."
         )
-        if not remote and not Path(self.location).is_dir() and (not create or Path(self.location).exists()):
+        if folder is not None and create and not folder.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+        if folder is not None and not folder.is_dir():
             raise foreign
         self._objects = objects_at(self.location)
         if create and not self._list("", limit=1):
-            self._create("zarr.json", _group({"dist_smmcl": {"format": FORMAT}}))
+            group = {"zarr_format": 3, "node_type": "group", "attributes": {"dist_smmcl": {"format": FORMAT}}}
+            self._create("zarr.json", json.dumps(group).encode())
         try:
             version = json.loads(self._get("zarr.json") or b"")["attributes"]["dist_smmcl"]["format"]
         except (ValueError, KeyError, TypeError):
             raise foreign from None
         if version != FORMAT:
             raise InputError(
-                f"{self.name} has store format {version}; this release reads {FORMAT}. Upgrade dist_smmcl."
+                f"{self.location} has store format {version}; this release reads {FORMAT}. Upgrade dist_smmcl."
             )
 
     def attempt(self, kind: str) -> Shelf:
         """Return a shelf that no other attempt, live or dead, writes to."""
-        prefix = f"arrays/{kind}-{uuid4().hex[:16]}"
-        for group in ("arrays", prefix):
-            self._create(f"{group}/zarr.json", _group({}))
-        return Shelf(self.location, prefix)
+        return Shelf(self.location, f"arrays/{kind}-{uuid4().hex[:16]}")
 
     def find(self, kind: str, key: str, record_type: type[T]) -> T | None:
         """Return the record committed under `key`, if any."""
@@ -79,7 +82,7 @@ class Store:
         record = self._read(f"runs/{number or max(self.runs(), default=0):06}.json", record_type)
         if record is None:
             raise InputError(
-                f"{self.name} has no finished run{f' {number}' if number else ''}. Run `label` with --view."
+                f"{self.location} has no finished run{f' {number}' if number else ''}. Run `label` with --view."
             )
         return record
 
@@ -92,8 +95,8 @@ class Store:
 
     def discard(self, shelf: Shelf) -> None:
         """Delete all that is on a shelf."""
-        # Another deletion may be removing the emptied folders at the same moment.
-        with suppress(FileNotFoundError):
+        # Scratch that stays behind does no harm, and the failure that is being cleaned up after matters more.
+        with suppress(OSError, BaseError):
             obstore.delete(self._objects, self._list(shelf.prefix))
 
     def _list(self, prefix: str, limit: int | None = None) -> list[str]:
@@ -121,7 +124,9 @@ class Store:
             envelope = msgspec.json.decode(content, type=_Envelope)
             if xxhash.xxh3_128_hexdigest(envelope.record) == envelope.xxh3:
                 return msgspec.json.decode(envelope.record, type=record_type, dec_hook=self._reference)
-        raise StoreError(f"{self.name}/{path} is damaged. Delete that file, and the job will rebuild what it recorded.")
+        raise StoreError(
+            f"{self.location}/{path} is damaged. Delete that file, and the job will rebuild what it recorded."
+        )
 
     def _reference(self, _: type, entry: dict[str, str]) -> Ref:
         return Stored(self.location, entry["array"], entry["xxh3"])
@@ -142,7 +147,3 @@ def in_memory(record: T) -> T:
 def _encode(record: Any) -> bytes:
     body = msgspec.json.encode(record, enc_hook=lambda ref: {"array": ref.path, "xxh3": ref.digest})
     return msgspec.json.encode(_Envelope(xxhash.xxh3_128_hexdigest(body), msgspec.Raw(body)))
-
-
-def _group(attributes: dict[str, Any]) -> bytes:
-    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()

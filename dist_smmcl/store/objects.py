@@ -1,15 +1,28 @@
 """Local folders and object-store URLs behind one interface."""
 
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
+from obstore.exceptions import BaseError
 from obstore.store import LocalStore, ObjectStore, from_url
 
+from dist_smmcl.errors import StoreError
 
+
+@lru_cache(16)
 def objects_at(location: str) -> ObjectStore:
-    """Return the objects under a folder or URL. Credentials come from the environment."""
-    return from_url(location) if "://" in location else LocalStore(Path(location), mkdir=True, automatic_cleanup=True)
+    """Return the objects under a folder or URL. Credentials come from the environment, so no record holds any."""
+    return from_url(location) if "://" in location else LocalStore(Path(location), automatic_cleanup=True)
 
 
-def without_credentials(location: str) -> str:
-    return re.sub(r"(?<=://)[^/]*@", "", location)
+@contextmanager
+def store_failures(location: str | Path | None) -> Iterator[None]:
+    """Turn a full disk, a refused request or an unreachable service into a StoreError."""
+    try:
+        yield
+    except BaseError as error:
+        # The rest of the message can quote the service's answer, and with it an access key's id.
+        cause = str(error).partition("\n")[0].partition("<")[0]
+        raise StoreError(f"the store {location} cannot be read or written: {cause}") from None
