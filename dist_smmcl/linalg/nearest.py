@@ -55,6 +55,8 @@ def _gather(source: np.ndarray, rows: np.ndarray, centre: np.ndarray, out: np.nd
         row, total = source[rows[i]], source.dtype.type(0)
         for d in range(len(centre)):
             out[i, d] = row[d] - centre[d]
+        # A loop of its own: one that also stores is vectorised, and so rounded, depending on the arrays' addresses.
+        for d in range(len(centre)):
             total += out[i, d] * out[i, d]
         norms[i] = total
 
