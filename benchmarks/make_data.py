@@ -20,11 +20,9 @@ def make_data(folder: Path, rows: int, width: int, classes: int, seeds_per_class
 
     popularity = np.arange(10, 10 + classes) ** -0.7
     truth = rng.choice(classes, rows, p=popularity / popularity.sum())
-    centres, tilts, bend = (
-        0.6 * gaussian(classes, HIDDEN),
-        0.2 * gaussian(classes, SHEET, HIDDEN),
-        gaussian(SHEET, HIDDEN),
-    )
+    centres = 0.6 * gaussian(classes, HIDDEN)
+    tilts = 0.2 * gaussian(classes, SHEET, HIDDEN)
+    bend = gaussian(SHEET, HIDDEN)
     strengths = np.linspace(1, 0.15, HIDDEN, dtype=np.float32)[:, None] ** 2 / 4
     maps = [strengths * gaussian(HIDDEN, width) for _ in range(2)]
     folder.mkdir(parents=True, exist_ok=True)

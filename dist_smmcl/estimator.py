@@ -108,11 +108,9 @@ tolerance, dtype, block_rows, random_state : default=None
                 run = label(work, collection, seeds, settings, self.class_shares)
                 self.run_ = in_memory(run) if location is None and work.store is not None else run
             self._positions = self.run_.dataset.positions()
-            self.classes_, self.estimate_, self.view_weights_ = (
-                seeds.classes,
-                self.run_.estimate,
-                run.dataset.view_weights(),
-            )
+            self.classes_ = seeds.classes
+            self.estimate_ = self.run_.estimate
+            self.view_weights_ = run.dataset.view_weights()
             self.transduction_ = self._named(self._by_row([block.labels() for block in self.run_.scores]))
             self.confidence_ = self._by_row([block.probabilities.get()[:, 0].copy() for block in self.run_.scores])
             self.support_ = self._by_row([self.run_.support.get()])

@@ -30,10 +30,8 @@ def plan_job(
     """Return the memory plan, or refuse a job that cannot fit."""
     if isinstance(data, Dataset):
         blocks, width, sampled = len(data.bounds) - 1, sum(each.width for each in data.reductions), 0
-        views, edges = (
-            len(data.view_weights()),
-            sum(len(each.data.get()) for graph in data.given for each in graph.weights),
-        )
+        views = len(data.view_weights())
+        edges = sum(len(each.data.get()) for graph in data.given for each in graph.weights)
     else:
         blocks, views = block_count(data.size, settings.block_rows), len(data.views)
         width = sum(

@@ -60,17 +60,15 @@ def _admm(
     """Iterate on LANES rows at a time. `inverse` is Eq. 21's [2R + 2μ]⁻¹, shape (teachers, rows)."""
     teachers, rows = inverse.shape
     state = np.empty((9, teachers * LANES))
-    s_, star_, e_, j_, l1_, l2_, z1_, z2_, z3_ = (
-        state[0],
-        state[1],
-        state[2],
-        state[3],
-        state[4],
-        state[5],
-        state[6],
-        state[7],
-        state[8],
-    )
+    s_ = state[0]
+    star_ = state[1]
+    e_ = state[2]
+    j_ = state[3]
+    l1_ = state[4]
+    l2_ = state[5]
+    z1_ = state[6]
+    z2_ = state[7]
+    z3_ = state[8]
     zero, one, longest = splat(0.0), splat(1.0), 0
     for first in range(0, rows, LANES):
         state.fill(0)

@@ -27,12 +27,10 @@ class AutoParts:
 
     def __init__(self, classroom: Classroom, rehearsal: Rehearsal, shares: tuple[float, ...]) -> None:
         self.shares = shares
-        self.classroom, self.rehearsal, self.work, self.problem = (
-            classroom,
-            rehearsal,
-            classroom.work,
-            classroom.problem,
-        )
+        self.classroom = classroom
+        self.rehearsal = rehearsal
+        self.work = classroom.work
+        self.problem = classroom.problem
         self.candidates = (self.problem.seeds < 0) & (self.problem.reach.nearest_seed >= 0)
 
     def begin(self, shelf: Shelf) -> Round:

@@ -42,10 +42,8 @@ def pose(
         graphs = [builder.searched(view, count) for view in range(len(dataset.names))] + dataset.given
     else:
         count *= CANDIDATES_PER_NEIGHBOUR
-        graphs, views = (
-            [builder.joint(count)],
-            [view for view, weight in enumerate(dataset.joining.weights) if weight > 0],
-        )
+        graphs = [builder.joint(count)]
+        views = [view for view, weight in enumerate(dataset.joining.weights) if weight > 0]
         if len(views) + len(dataset.given) > 1:
             graphs += [builder.reranked(view, count) for view in views] + dataset.given
         if views:

@@ -77,11 +77,9 @@ class PaperParts:
 
         def fuse_block(block: int, chosen: np.ndarray) -> tuple[Scores, Ref]:
             candidates, recommendations = (ref.get() for ref in curriculum.recommendations[block])
-            rows, scores, weights = (
-                np.flatnonzero(chosen),
-                previous.scores[block].dense(classes),
-                previous.opinions[block].get().copy(),
-            )
+            rows = np.flatnonzero(chosen)
+            scores = previous.scores[block].dense(classes)
+            weights = previous.opinions[block].get().copy()
             views = np.stack([normalised(solution.block(block)[rows]) for solution in solutions], 1)
             scores[rows], weights[rows] = fuse(views, recommendations[chosen[candidates - blocks[block].start]])
             return Scores.of(scores, kept, shelf), shelf.put(weights)

@@ -88,10 +88,8 @@ def _fit(
         if not len(sample.rows):
             raise InputError(f"{sample.origin}: nearly every row is empty or zero. Leave this view out.")
         reduction = fit_reduction(sample.values(max(round(len(sample.rows) / PCA_ROWS), 1)), settings, shelf)
-        reduced, present = (
-            np.concatenate([reduction.apply(piece.get()) for piece in sample.pieces]),
-            np.isin(sampled, sample.rows),
-        )
+        reduced = np.concatenate([reduction.apply(piece.get()) for piece in sample.pieces])
+        present = np.isin(sampled, sample.rows)
         return reduction, _scattered(reduced[np.argsort(sample.rows)], present), present
 
     fitted = work.map(fit_view, samples)

@@ -66,10 +66,8 @@ def fit_reduction(sample: Block, settings: Settings, shelf: Shelf) -> Reduction:
         columns = np.sort(used[np.argsort(-counts, kind="stable")[:MOST_COLUMNS]])
         values = values[:, columns]
         mean = offset = values.mean(0, dtype=float)
-        variances, ranges = (
-            (values * values).mean(0, dtype=float) - mean * mean,
-            (values.max(0) - values.min(0)).toarray(),
-        )
+        variances = (values * values).mean(0, dtype=float) - mean * mean
+        ranges = (values.max(0) - values.min(0)).toarray()
     else:
         mean, offset, ranges = values.mean(0, dtype=float), np.zeros(input_width), np.ptp(values, 0)
         values -= mean.astype(values.dtype)

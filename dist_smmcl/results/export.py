@@ -21,12 +21,10 @@ def table_batches(run: Run, min_precision: float | None = None) -> Iterator[pa.R
     classes = np.concatenate([block.classes.get()[:, :TOP_CLASSES].copy() for block in run.scores])
     probabilities = np.concatenate([block.probabilities.get()[:, :TOP_CLASSES].copy() for block in run.scores])
     weights = np.concatenate([block.get() for block in run.view_weights])
-    status, rounds, support, audit = (
-        run.status.get(),
-        run.rounds.get(),
-        run.support.get(),
-        np.zeros(len(positions), bool),
-    )
+    status = run.status.get()
+    rounds = run.rounds.get()
+    support = run.support.get()
+    audit = np.zeros(len(positions), bool)
     audit[run.audit.get()] = True
     names, statuses = arrow.from_strings(run.classes), arrow.from_strings(STATUSES)
 
