@@ -6,6 +6,7 @@ Points that the paper leaves open are decided as in docs/method.md.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import cholesky, solve, solve_triangular
 from scipy.optimize import minimize
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
@@ -19,7 +20,7 @@ def adjacency(points, k, edge_weights):
     if edge_weights == "gaussian":
         weights = np.exp(-4 * squared / squared[:, -1:])
     else:
-        weights = adaptive_weights((points[neighbours] - points[:, None]) / np.sqrt(squared).mean())
+        weights = adaptive_weights((points[neighbours] - points[:, None]) / np.sqrt(squared).mean(1)[:, None, None])
     directed = np.zeros((len(points), len(points)))
     np.put_along_axis(directed, neighbours, weights, 1)
     return (directed + directed.T) / 2
@@ -48,20 +49,22 @@ class Teacher:
         self.together = component[:, None] == component
         null = self.together / self.together.sum(1)
         pseudo = np.linalg.inv(self.laplacian + null) - null
-        self.commute = pseudo.diagonal()[:, None] + pseudo.diagonal() - 2 * pseudo  # Eq. 4
+        self.commute = (pseudo.diagonal()[:, None] + pseudo.diagonal() - 2 * pseudo) * self.together  # Eq. 4
 
     def reliability(self, labels):
-        """Eq. 1."""
-        learned = labels >= 0
-        cross = self.covariance[learned]
-        return self.covariance.diagonal() - (cross * np.linalg.solve(cross[:, learned], cross)).sum(0)
+        """Eq. 1, which is zero on learned rows."""
+        learned, entropy = labels >= 0, np.zeros(len(labels))
+        factor = cholesky(self.covariance[np.ix_(learned, learned)], lower=True)
+        explained = solve_triangular(factor, self.covariance[np.ix_(learned, ~learned)], lower=True)
+        entropy[~learned] = self.covariance.diagonal()[~learned] - (explained**2).sum(0)
+        return entropy
 
     def margin(self, labels):
         """Eqs. 2 and 3."""
         members = (labels[:, None] == np.arange(labels.max() + 1)).astype(float)
         counts = self.together @ members
         with np.errstate(invalid="ignore"):
-            times = np.sort(np.where(counts > 0, (self.commute * self.together) @ members / counts, np.inf), 1)
+            times = np.sort(np.where(counts > 0, self.commute @ members / counts, np.inf), 1)
             return times[:, 1] - times[:, 0]
 
     def difficulty(self, labels):
@@ -93,8 +96,8 @@ def optimum(difficulty, alpha, beta, gamma):
 
 def propagate(laplacian, scores, learned, chosen, theta):
     """Eq. 25."""
-    inner = np.linalg.inv(laplacian[np.ix_(learned, learned)] + theta * np.eye(learned.sum()))
-    cross = laplacian[np.ix_(chosen, learned)] @ inner
+    inner = laplacian[np.ix_(learned, learned)] + theta * np.eye(learned.sum())
+    cross = solve(inner, laplacian[np.ix_(learned, chosen)], assume_a="pos").T
     schur = laplacian[np.ix_(chosen, chosen)] - cross @ laplacian[np.ix_(learned, chosen)]
     return -theta * np.linalg.solve(schur, cross @ scores[learned])
 

@@ -55,12 +55,13 @@ def test_adaptive_weights_minimise_the_error_of_rebuilding_points():
     points = np.random.default_rng(0).normal(size=(400, 3)) * [1, 1, 0.2]
     near = points[NearestNeighbors(n_neighbors=10).fit(points).kneighbors(return_distance=False)]
     offsets = near - points[:, None]
+    offsets /= np.linalg.norm(offsets, axis=2).mean(1)[:, None, None]
 
     def error(factors):
-        weights = np.exp(-np.square(offsets * factors).sum(2, keepdims=True))
+        weights = np.exp(-np.square(offsets * factors).sum(2, keepdims=True) / 2)
         return np.square(((weights + 1e-3) * offsets).sum(1) / (weights + 1e-3).sum(1)).sum()
 
     fitted = fit_bandwidths(points, near)
-    assert error(fitted) < error(1 / (2**0.5 * np.linalg.norm(offsets, axis=2).mean()))
+    assert error(fitted) < error(1)
     for nudge in np.vstack([np.eye(3), -np.eye(3)]):
         assert error(fitted) < error(fitted * (1 + 0.05 * nudge))

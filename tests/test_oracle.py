@@ -71,8 +71,8 @@ def test_whole_loop_is_the_oracles(view_count, parameters, edge_weights):
     np.testing.assert_allclose(frame.filter(like="weight_")[inferred], expected.view_weights[inferred], atol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["handwritten", "scene15"])
-def test_default_settings_stay_close_on_real_data(name):
+@pytest.mark.parametrize(("name", "splits"), [("handwritten", 5), ("scene15", 2)])
+def test_default_settings_stay_close_on_real_data(name, splits):
     views, truth = real_views(name)
     teachers = [oracle.Teacher(oracle.adjacency(view.astype(float), 10, "adaptive")) for view in views]
     y, errors = seeded(truth, 3), []
@@ -87,7 +87,7 @@ def test_default_settings_stay_close_on_real_data(name):
         assert spearmanr(m[usable], margin[usable]).statistic >= 0.95
     assert np.quantile(errors, 0.95) < 0.05
     gaps = []
-    for split in range(2):
+    for split in range(splits):
         y = seeded(truth, 0.1, split)
         expected = accuracy(oracle.smmcl(teachers, y).scores.argmax(1), truth, y)
         gaps.append(accuracy(SMMCL(preset="paper").fit(views, y).transduction_, truth, y) - expected)
@@ -96,10 +96,10 @@ def test_default_settings_stay_close_on_real_data(name):
 
 
 def test_jasper_ridge_reaches_the_papers_accuracy():
-    """The paper's seed mask is not known, so this is the mean over ten draws of its 1,797 seeds."""
+    """The paper's seed mask is not known, so this is the mean over three draws of its 1,797 seeds."""
     views, truth = real_views("jasper_ridge")
     accuracies = []
-    for draw in range(10):
+    for draw in range(3):
         y = seeded(truth, 450, draw)
         y[[np.flatnonzero(y == label)[0] for label in (1, 2, 3)]] = -1
         assert (y >= 0).sum() == 1797

@@ -103,7 +103,8 @@ class GraphBuilder:
 
         def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
             ids = neighbours.ids[block].get()[:, :k]
-            return ids, adaptive_weights(neighbour_distances(features, bounds, block, ids, metric))
+            scaled = neighbour_distances(features, bounds, block, ids, metric)
+            return ids, adaptive_weights(scaled, neighbours.squared[block].get()[:, :k])
 
         return graph_of(work, self._name(view), weigh, bounds, neighbours.quality, shelf)
 

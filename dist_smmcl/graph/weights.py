@@ -4,7 +4,7 @@ import numpy as np
 
 SHARPNESS = 4.0
 FLOOR = 1e-3
-"""The least adaptive weight. Without it an outlier's degree underflows, and its commute times swamp all others."""
+"""The least adaptive weight. Without it a degree can underflow, and that row's commute times swamp all others."""
 ADAPTIVE_ITERATIONS = 20
 
 
@@ -14,22 +14,23 @@ def gaussian_weights(squared: np.ndarray) -> np.ndarray:
     return np.exp(-SHARPNESS * squared / np.maximum(local, np.finfo(squared.dtype).tiny))
 
 
-def adaptive_weights(squared: np.ndarray) -> np.ndarray:
-    """Return w_ij = exp(−d_ij²) + FLOOR, from distances between points that `fit_bandwidths`' factors have scaled."""
-    return np.where(np.isfinite(squared), np.exp(-squared) + FLOOR, 0).astype(squared.dtype)
+def adaptive_weights(scaled: np.ndarray, squared: np.ndarray) -> np.ndarray:
+    """Return w_ij = exp(−Σ_d a_d²(x_id − x_jd)²/2σ_i²) + FLOOR, given that sum and the plain squared distances."""
+    exists = np.isfinite(squared)
+    sigmas = np.sqrt(np.where(exists, squared, 0)).sum(1, keepdims=True) / np.maximum(exists.sum(1, keepdims=True), 1)
+    return np.where(exists, np.exp(-scaled / np.maximum(2 * sigmas**2, 1e-30)) + FLOOR, 0).astype(squared.dtype)
 
 
 def fit_bandwidths(points: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """Return a_d/(√2·σ) for each column: adaptive edge weighting (Karasuyama and Mamitsuka, 2013).
+    """Return a_d for each column: adaptive edge weighting (Karasuyama and Mamitsuka, 2013), with a local σ.
 
-    `points` is (m, d) and `neighbours` (m, k, d). σ is the mean neighbour distance. From a = 1, L-BFGS minimises
-    the error Σ_i ‖x_i − Σ_j w_ij x_j/D_i‖² of rebuilding each point from its neighbours.
+    `points` is (m, d) and `neighbours` (m, k, d). σ_i is row i's mean neighbour distance. From a = 1, L-BFGS
+    minimises the error Σ_i ‖x_i − Σ_j w_ij x_j/D_i‖²/σ_i² of rebuilding each point from its neighbours.
     """
     from scipy.optimize import minimize
 
     offsets = neighbours.astype(float) - points[:, None]
-    sigma = float(np.linalg.norm(offsets, axis=2).mean()) or 1.0
-    offsets = offsets / sigma
+    offsets /= np.maximum(np.linalg.norm(offsets, axis=2).mean(1), 1e-30)[:, None, None]
     halves = (offsets * offsets / 2).reshape(-1, points.shape[1])
 
     def error_and_gradient(a: np.ndarray) -> tuple[float, np.ndarray]:
@@ -42,4 +43,4 @@ def fit_bandwidths(points: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
 
     start = np.ones(points.shape[1])
     fitted = minimize(error_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": ADAPTIVE_ITERATIONS})
-    return (np.abs(fitted.x) / (2**0.5 * sigma)).astype(points.dtype)
+    return np.abs(fitted.x).astype(points.dtype)

@@ -1,9 +1,9 @@
 """A finished run: the record that the store publishes, and how it is put together from the last round."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.workspace import Workspace
@@ -15,9 +15,9 @@ from dist_smmcl.graph.dataset import Dataset
 from dist_smmcl.graph.neighbours import Quality
 from dist_smmcl.results.accuracy import Estimate
 from dist_smmcl.results.estimate import estimate_accuracy
-from dist_smmcl.results.support import measure_support
+from dist_smmcl.results.support import hedged, measure_support
 from dist_smmcl.settings import Settings
-from dist_smmcl.store import Ref, Shelf
+from dist_smmcl.store import Held, Ref, Shelf
 
 STATUSES = SEED, INFERRED, UNREACHED = "seed", "inferred", "unreached"
 
@@ -64,16 +64,18 @@ class Known:
 def conclude(work: Workspace, key: str, problem: Problem, solved: Solved, known: Known, shelf: Shelf) -> Run:
     """Return the run: seeds keep their labels, unreached rows get none, and every other row has one."""
     last, dataset, taught = solved.last, problem.dataset, known.taught.astype(np.int16)
-    overall = dataset.view_weights()
+    overall, support, calibrated = dataset.view_weights(), measure_support(work, problem), solved.rehearsal is not None
     # The joint graph's teacher, who comes first under the default preset, belongs to no view.
     first = int(problem.settings.preset == "auto")
     teachers = [list(overall).index(graph.name) for graph in problem.graphs[first:]] if last.opinions else []
     has_view = np.column_stack([dataset.present(), *(graph.degrees.get() > 0 for graph in dataset.given)])
 
     def conclude_block(
-        block: int, labels: np.ndarray, nearest_seed: np.ndarray, has_view: np.ndarray
+        block: int, labels: np.ndarray, nearest_seed: np.ndarray, has_view: np.ndarray, support: np.ndarray
     ) -> tuple[Scores, Ref]:
         classes, probabilities = last.scores[block].classes.get(), last.scores[block].probabilities.get().copy()
+        if calibrated:
+            probabilities = hedged(probabilities, support, len(taught))
         far = (nearest_seed >= 0) & (probabilities[:, 0] == 0)  # CG stopped before any label arrived
         probabilities[nearest_seed < 0] = 0
         classes = taught[classes]
@@ -90,13 +92,16 @@ def conclude(work: Workspace, key: str, problem: Problem, solved: Solved, known:
 
     vectors = [
         [vector[rows] for rows in spans(dataset.bounds)]
-        for vector in (known.labels, problem.reach.nearest_seed, has_view)
+        for vector in (known.labels, problem.reach.nearest_seed, has_view, support)
     ]
     scores, view_weights = zip(*work.map(conclude_block, range(len(last.scores)), *vectors), strict=True)
     status = np.select([known.labels >= 0, problem.reach.nearest_seed >= 0], [0, 1], 2).astype(np.int8)
     admitted = last.admitted.get()
     rounds = np.select([status == 0, status == 2, admitted < 0], [0, -1, last.number + 1], admitted).astype(np.int32)
     answers = known.renumbered()[known.audit]
+    if calibrated:  # the audit is ranked by the confidence that is published
+        confidence = Held(hedged(last.confidence.get(), support, len(taught)))
+        solved = replace(solved, last=structs.replace(last, confidence=confidence))
     return Run(
         key=key,
         settings=problem.settings,
@@ -105,7 +110,7 @@ def conclude(work: Workspace, key: str, problem: Problem, solved: Solved, known:
         scores=list(scores),
         status=shelf.put(status),
         rounds=shelf.put(rounds),
-        support=shelf.put(measure_support(work, problem)),
+        support=shelf.put(support),
         audit=shelf.put(known.audit),
         view_weights=list(view_weights),
         graphs={graph.name: graph.quality for graph in problem.graphs},

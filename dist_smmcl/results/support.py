@@ -8,6 +8,13 @@ from dist_smmcl.curriculum.problem import Problem
 from dist_smmcl.curriculum.sources import PointSources
 
 PERSISTENCE, TOLERANCE = 0.95, 1e-3
+MOST_DOUBT, LOW_SUPPORT = 0.1, 0.25
+
+
+def hedged(probabilities: np.ndarray, support: np.ndarray, classes: int) -> np.ndarray:
+    """Spread some of a row's probability over all classes where its support is low: its own may have no seed."""
+    doubt = (MOST_DOUBT * np.exp(-support / LOW_SUPPORT)).reshape(-1, *[1] * (probabilities.ndim - 1))
+    return np.where(probabilities > 0, (1 - doubt) * probabilities + doubt / classes, 0)
 
 
 def measure_support(work: Workspace, problem: Problem) -> np.ndarray:
