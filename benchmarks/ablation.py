@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -94,6 +95,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=VARIANTS)
+    parser.add_argument("--draws", type=int, default=3)
     arguments = parser.parse_args()
     sets = [each for each in map(load, sorted(arguments.data.glob("*.npz"))) if len(each[1]) <= LARGE]
     print("| Variant | " + " | ".join(REGIMES) + " |")
@@ -105,7 +107,13 @@ if __name__ == "__main__":
         )
         with switch, patch("dist_smmcl.results.run.estimate_accuracy", lambda *_: None):  # it changes no label
             means = [
-                np.mean([VARIANTS[name](views, truth, y) for views, truth in sets for y in draws(truth, amount)])
+                np.mean(
+                    [
+                        VARIANTS[name](views, truth, y)
+                        for views, truth in sets
+                        for y in islice(draws(truth, amount), arguments.draws)
+                    ]
+                )
                 for amount in REGIMES.values()
             ]
         print(f"| {name} | " + " | ".join(f"{mean:.2f}" for mean in means) + " |", flush=True)

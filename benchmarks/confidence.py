@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.suite import REGIMES, accuracy, draws, load
 from dist_smmcl import SMMCL
 
-AUDIT, BINS = 300, 15
+AUDIT, BINS, DRAWS = 300, 15, 30
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
@@ -71,7 +71,7 @@ if __name__ == "__main__":
         print(f"{path.stem:14}", table[-1].round(3), flush=True)
     print(f"{'mean':14}", np.nanmean(table, 0).round(3))
     focus = load(arguments.data / f"{arguments.focus}.npz")
-    precision, share = np.transpose([acceptance(*focus, draw) for draw in range(10)])
+    precision, share = np.transpose([acceptance(*focus, draw) for draw in range(DRAWS)])
     print(
         "precision of accepted rows",
         precision.round(3),

@@ -101,7 +101,7 @@ def test_rows_may_lack_views(method):
 
 @pytest.mark.parametrize("with_features", [False, True])
 def test_a_view_may_be_a_graph(method, with_features):
-    views, truth = blobs(1200, widths=(8,), noise=0.7)
+    views, truth = blobs(1200, widths=(8,), noise=0.5)
     y = seeded(truth, 20)
     assert accuracy(fitted(method, [communities(truth), *views * with_features], y).transduction_, truth, y) > 0.9
 

@@ -77,7 +77,7 @@ def test_default_settings_stay_close_on_real_data(name, splits):
     teachers = [oracle.Teacher(oracle.adjacency(view.astype(float), 10, "adaptive")) for view in views]
     y, errors = seeded(truth, 3), []
     for teacher, (h, m, _) in zip(teachers, assessments(views, y, preset="paper"), strict=True):
-        errors.append(np.abs(h / teacher.reliability(y) - 1)[y < 0])
+        errors.append(np.abs(h[y < 0] / teacher.reliability(y)[y < 0] - 1))
         margin = teacher.margin(y)
         usable = (y < 0) & ~np.isnan(margin)
         print(

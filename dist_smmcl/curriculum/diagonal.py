@@ -1,6 +1,6 @@
 """The diagonal of an inverse Laplacian, which both of the paper's teachers need, without forming the inverse.
 
-With diag(δ) − W scaled to I − S and G = (I − S)⁻¹, diag G = 1 + diag S² + diag S(G − I)S. The first two terms are
+With diag(δ) − W scaled to I − S and G = (I − S)⁻¹, diag G = 1 + diag S² + diag (G − I)S². The first two terms are
 exact: they are what one Lanczos step from each row sees. The last is split. Its slow modes, which would swamp an
 estimate with noise, are caught in a low-rank Nyström factor and summed exactly; the rest is estimated from probes
 z, as the sum of y∘(G − I − low rank)y with y = Sz. Each row takes part in one probe, with a random sign, so with
@@ -64,21 +64,23 @@ def inverse_diagonal(
 
         count = min(settings.probes, len(active))
         rank = max(min(count // 2, len(active) - count), 1)
-        sketch = apply_inverse(smoothed_probes(rank), rank)
+        start = smoothed_probes(rank)
+        sketch = apply_inverse(start, rank)
         orthonormal = _inverse_root(gram(sketch, sketch))
 
         def basis(block: int) -> np.ndarray:
             return sketch(block) @ orthonormal
 
         image, y = apply_inverse(basis, rank), smoothed_probes(count)
-        x, core = apply_inverse(y, count), _inverse_root(gram(basis, image))
-        along_probes = core @ core.T @ gram(image, y)
+        x, root = apply_inverse(y, count), _inverse_root(gram(basis, image))
+        core = root @ root.T  # the low-rank part of G is image·core·imageᵀ
+        along_probes = core @ gram(image, y)
 
         def estimate(block: int) -> np.ndarray:
             s, slow, probes = system.scaled(block, system.scale.get()), image(block), y(block)
-            low_rank = (slow - basis(block)) @ core  # S·G·basis = G·basis − basis
+            twice_smoothed = slow - 2 * basis(block) + start(block) @ orthonormal  # S²·image, since SG = G − I
             rest = x(block) - probes - slow @ along_probes
-            return 1 + (s * s).sum(1) + (low_rank * low_rank).sum(1) + (probes * rest).sum(1)
+            return 1 + (s * s).sum(1) + (slow @ core * twice_smoothed).sum(1) + (probes * rest).sum(1)
 
         scaled = np.concatenate(work.map(estimate, blocks))
     if components is None:

@@ -15,7 +15,7 @@ from dist_smmcl.store import Shelf
 
 PRIOR_PRECISION = 1 / 100
 LEAST_MARGIN = 1e-6
-EXACT_BATCHES = 4
+EXACT_BATCHES = 2
 
 
 class PaperTeacher:

@@ -8,8 +8,8 @@ from msgspec import Struct
 from dist_smmcl.store import Ref
 
 Basis = Literal["audit", "seeds", "seeds before the curriculum"]
-RISK = 0.04
-"""The chance that one lower bound on precision is wrong. Trying all thresholds raises it to at most about 0.1."""
+RISK = 0.025
+"""The chance that one lower bound on precision is wrong. Trying all thresholds can triple it."""
 
 
 class Accuracy(Struct, frozen=True):
