@@ -99,7 +99,7 @@ def block_count(rows: int, block_rows: int) -> int:
 def make_plan(shape: Shape, capacity: Capacity, shard_rows: bool = False) -> Plan:
     """Size the work for the workers, or refuse it, saying what would fit. `shard_rows` insists on row shards."""
     here = 0 if capacity.clustered else shape.driver
-    room, driver = int(USABLE * capacity.memory) - RUNTIME - here, RUNTIME + shape.driver
+    room, driver = int(USABLE * capacity.memory) - RUNTIME - here, RUNTIME + BUFFERS + shape.driver
     most_shards = min(capacity.workers, shape.blocks)
     if shard_rows and most_shards < 2:
         raise InputError("sharding rows takes two workers and two row blocks. Add --workers 2, or leave it out.")
