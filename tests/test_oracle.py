@@ -80,7 +80,6 @@ def test_default_settings_stay_close_on_real_data(name, splits):
         errors.append(np.abs(h[y < 0] / teacher.reliability(y)[y < 0] - 1))
         margin = teacher.margin(y)
         usable = (y < 0) & ~np.isnan(margin)
-        print(
             name, errors[-1].mean(), np.quantile(errors[-1], [0.95, 1]), spearmanr(m[usable], margin[usable]).statistic
         )
         assert errors[-1].mean() < 0.05
@@ -91,7 +90,6 @@ def test_default_settings_stay_close_on_real_data(name, splits):
         y = seeded(truth, 0.1, split)
         expected = accuracy(oracle.smmcl(teachers, y).scores.argmax(1), truth, y)
         gaps.append(accuracy(SMMCL(preset="paper").fit(views, y).transduction_, truth, y) - expected)
-        print(name, expected, gaps)
     assert abs(np.mean(gaps)) < 0.01
 
 
@@ -105,5 +103,4 @@ def test_jasper_ridge_reaches_the_papers_accuracy():
         assert (y >= 0).sum() == 1797
         model = SMMCL(preset="paper", n_neighbors=30, alpha=0.01, beta=1, gamma=1).fit(views, y)
         accuracies.append((model.transduction_ == truth).mean())
-    print(np.mean(accuracies), accuracies)
     assert np.mean(accuracies) >= 0.92

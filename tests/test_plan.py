@@ -44,6 +44,5 @@ def test_measured_peaks_stay_within_the_plan(tmp_path, options):
     files = [f"--view={tmp_path}/view0.npy", f"--view={tmp_path}/view1.npy", f"--labels={tmp_path}/seeds.csv"]
     _, driver, worker, output = measure([*COMMAND, "label", *files, f"--out={tmp_path}/out.csv", *options.split()])
     planned = [float(gib) for gib in re.search(r"([\d.]+) GiB per worker and ([\d.]+) GiB", output).groups()]
-    print(driver, worker, planned)
     assert planned[0] / 3 < (worker if "--workers" in options else driver) <= planned[0]
     assert "--workers" not in options or driver <= planned[1]
