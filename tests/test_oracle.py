@@ -80,8 +80,6 @@ def test_default_settings_stay_close_on_real_data(name, splits):
         errors.append(np.abs(h[y < 0] / teacher.reliability(y)[y < 0] - 1))
         margin = teacher.margin(y)
         usable = (y < 0) & ~np.isnan(margin)
-            name, errors[-1].mean(), np.quantile(errors[-1], [0.95, 1]), spearmanr(m[usable], margin[usable]).statistic
-        )
         assert errors[-1].mean() < 0.05
         assert spearmanr(m[usable], margin[usable]).statistic >= 0.95
     assert np.quantile(errors, 0.95) < 0.05
