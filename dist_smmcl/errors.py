@@ -11,3 +11,14 @@ class StoreError(RuntimeError):
 
 class ConvergenceError(RuntimeError):
     """A solver stopped short of its tolerance."""
+
+
+class HeldBack(RuntimeError):
+    """A run finished, but a gate kept it from being published. The store's latest run and the output are unchanged."""
+
+
+EXPECTED = InputError, StoreError, ConvergenceError, HeldBack, OSError
+
+
+def exit_status(error: BaseException) -> int:
+    return 2 if isinstance(error, InputError) else 3 if isinstance(error, HeldBack) else 1

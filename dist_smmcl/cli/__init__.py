@@ -1,33 +1,30 @@
-"""The `dist-smmcl` command. It exits with 0 on success, 2 for bad input, and 1 for any other failure."""
+"""The `dist-smmcl` command. It exits with 0, with 2 for bad input, 3 for a run that is held back, and else with 1."""
 
 import signal
 import sys
 from collections.abc import Sequence
+from pkgutil import resolve_name
 
 from dist_smmcl.cli.parser import make_parser
-from dist_smmcl.cli.request import make_request, read_job_file
-from dist_smmcl.errors import ConvergenceError, InputError, StoreError
+from dist_smmcl.errors import EXPECTED, exit_status
+from dist_smmcl.request import make_request
+from dist_smmcl.settings import Settings
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(make_parser().parse_args(arguments))
-    command, job, folder = (options.pop(name, None) for name in ("command", "job", "folder"))
+    command = options.pop("command")
     if "class_shares" in options:
         options["class_shares"] = dict(options["class_shares"])
+    names = [*command.fields, *(Settings.__struct_fields__ if command.settings else ())]
+    given = {name: options.pop(name) for name in names if name in options}
     terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     try:
-        request = read_job_file(job) if job else make_request(options, "the command line")
-        from dist_smmcl.cli import commands, demo  # after parsing, so that --help answers at once
-
-        if command == "demo":
-            demo.demo(request, folder)
-        else:
-            {"label": commands.label, "run": commands.label, "check": commands.check, "export": commands.export}[
-                command
-            ](request)
-    except (InputError, StoreError, ConvergenceError, OSError) as error:
+        request = make_request(given, "the command line")
+        resolve_name(command.action)(request, **options)
+    except EXPECTED as error:
         print(f"dist-smmcl: {error}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
+        return exit_status(error)
     except KeyboardInterrupt:
         print("dist-smmcl: stopped. With a store, the same command resumes.", file=sys.stderr)
         return 1

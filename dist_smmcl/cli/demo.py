@@ -9,13 +9,13 @@ import numpy as np
 from msgspec import structs
 
 from dist_smmcl.cli.commands import label
-from dist_smmcl.cli.request import Request
 from dist_smmcl.errors import InputError
+from dist_smmcl.request import Request
 
 SEEDS_PER_CLASS = 3
 
 
-def demo(request: Request, folder: Path | None) -> None:
+def demo(request: Request, folder: Path | None = None) -> None:
     """Write the inputs as a user would have them, label them, and compare with the digits' true labels."""
     from sklearn.datasets import load_digits
 

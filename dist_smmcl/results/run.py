@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from msgspec import Struct, structs
 
+from dist_smmcl.adapt.model import Adaptation
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.loop import Summary
@@ -42,6 +43,8 @@ class Run(Struct, frozen=True):
     history: list[Summary]
     estimate: Estimate | None
     seconds: dict[str, float]
+    adaptation: Adaptation | None = None
+    """The model of a run that GSL labelled."""
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,9 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True):
     settings: dict[str, Any] = {}
 
 
+OPTIONS = tuple(name for name in Request.__struct_fields__ if name != "settings")
+
+
 def make_request(given: dict[str, Any], origin: str) -> Request:
     """Validate the options of a command, or the keys of a job file, among which settings may stand directly."""
     settings = {name: given[name] for name in Settings.__struct_fields__ if name in given}

@@ -1,0 +1,1 @@
+"""Guided Subspace Learning: labels for one domain from those of another."""

@@ -1,0 +1,5 @@
+"""The `submit` command."""
+
+from dist_smmcl.cli.command import Command
+
+COMMANDS: list[Command] = []
