@@ -3,16 +3,34 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dist_smmcl.errors import ConvergenceError, InputError, StoreError
+from dist_smmcl.errors import ConvergenceError, HeldBack, InputError, StoreError
 
 if TYPE_CHECKING:
     from dist_smmcl.estimator import SMMCL
     from dist_smmcl.inputs import Features, Graph
+    from dist_smmcl.result import Result, label, open_run, prune, status
 
-__all__ = ["SMMCL", "ConvergenceError", "Features", "Graph", "InputError", "StoreError"]
+__all__ = [
+    "SMMCL",
+    "ConvergenceError",
+    "Features",
+    "Graph",
+    "HeldBack",
+    "InputError",
+    "Result",
+    "StoreError",
+    "label",
+    "open_run",
+    "prune",
+    "status",
+]
 
 # Imported on first use, so that the command line and Dask's workers do not wait for scikit-learn.
-_HOMES = {"SMMCL": "estimator", "Features": "inputs", "Graph": "inputs"}
+_HOMES = {
+    "SMMCL": "estimator",
+    **dict.fromkeys(("Features", "Graph"), "inputs"),
+    **dict.fromkeys(("Result", "label", "open_run", "prune", "status"), "result"),
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,23 +2,25 @@
 
 import sys
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dist_smmcl import job
 from dist_smmcl.cluster.engine import Engine, open_engine
 from dist_smmcl.cluster.plan import Plan
 from dist_smmcl.cluster.workspace import Progress, Workspace
 from dist_smmcl.errors import InputError
-from dist_smmcl.graph.dataset import Dataset
+from dist_smmcl.graph.growth import addition_to
 from dist_smmcl.inputs import Collection, Seeds, open_collection, read_seeds
 from dist_smmcl.inputs.locations import Location, Spec
 from dist_smmcl.request import Request
+from dist_smmcl.results.diff import Gate
 from dist_smmcl.results.export import table_batches
 from dist_smmcl.results.run import Run
 from dist_smmcl.results.summary import summarise
 from dist_smmcl.results.tables import check_target, write_table
 from dist_smmcl.settings import make_settings
-from dist_smmcl.store import Store, store_failures
+from dist_smmcl.store import Store, in_memory, store_failures
+from dist_smmcl.store.pruning import prune
 
 
 @dataclass(frozen=True)
@@ -26,36 +28,50 @@ class Outcome:
     run: Run
     summary: str
     """What the command line prints."""
+    number: int | None = None
+    """The run's, in the store."""
 
 
-def carry_out(request: Request, progress: Progress | None = None) -> Outcome:
-    """Label as the request says: on the cluster that it names, on the active client, or else on threads."""
-    check_destination(request)
+def carry_out(request: Request, progress: Progress | None = None, keep: bool = False) -> Outcome:
+    """Label as the request says: on the cluster that it names, on the active client, or else on threads.
+
+    With `keep`, the outcome's run can be read afterwards even if there is no store.
+    """
+    if not keep:
+        check_destination(request)
     settings = make_settings(**request.settings)
+    gate = Gate(request.max_accuracy_drop, request.max_changed, request.min_precision or None)
     data, seeds = read_inputs(request)
     with engine_for(request) as engine:
         plan = job.plan_job(data, len(seeds.classes), settings, engine, request.shard_rows)
         with job.open_workspace(engine, plan, request.store or None, progress) as work:
-            return deliver(work, job.label(work, data, seeds, settings, request.class_shares or None), request)
+            outcome = deliver(work, job.label(work, data, seeds, settings, request.class_shares or None, gate), request)
+            if keep and not request.store:
+                return Outcome(in_memory(outcome.run), outcome.summary)
+    if request.keep_runs:
+        with store_failures(request.store):
+            return replace(outcome, summary=f"{outcome.summary}\n{prune(Store(request.store), request.keep_runs)}")
+    return outcome
 
 
 def deliver(work: Workspace, run: Run, request: Request) -> Outcome:
     """Write the output table, and say what was done."""
-    min_precision = request.min_precision or None
+    min_precision, number = request.min_precision or None, work.published if request.store else None
     with work.timed("output"):
         if request.out:
             write_table(table_batches(run, min_precision), request.out)
-        lines = [summarise(run, min_precision)]
+        lines = [*work.notes, summarise(run, min_precision)]
     if "run" in work.reused:
-        lines.insert(0, "Nothing is new since the store's latest run.")
-    elif work.reused:
-        lines.insert(0, "Reused from the store: " + ", ".join(work.reused))
+        lines.insert(0, f"Nothing is new since run {number}.")
+    else:
+        lines[:0] = ["Reused from the store: " + ", ".join(work.reused)] if work.reused else []
+        lines += [f"Published as run {number}."] if number else []
     lines.append(f"Plan: {work.plan.describe()}")
     lines.append("Seconds: " + ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in work.seconds.items()))
-    return Outcome(run, "\n".join(lines))
+    return Outcome(run, "\n".join(lines), number)
 
 
-def plan_request(request: Request, engine: Engine) -> tuple[Collection | Dataset, Seeds, Plan]:
+def plan_request(request: Request, engine: Engine) -> tuple[job.Data, Seeds, Plan]:
     """Open the inputs and size the job for an engine's workers, without computing anything."""
     data, seeds = read_inputs(request)
     settings = make_settings(**request.settings)
@@ -74,18 +90,21 @@ def check_output(out: str, inputs: list[str]) -> None:
         raise InputError(f"{Location.of(out).origin} is also an input, and would be lost. Give --out another name.")
 
 
-def read_inputs(request: Request) -> tuple[Collection | Dataset, Seeds]:
+def read_inputs(request: Request) -> tuple[job.Data, Seeds]:
     if request.out:
         check_output(request.out, [*request.views, *request.graphs, *request.labels])
-    data: Collection | Dataset
+    data: job.Data
     if request.views or request.graphs:
         data = open_collection(request.views, request.graphs)
+        if request.append:
+            with store_failures(request.store):
+                data = addition_to(job.stored_dataset(Store(request.store)), data)
     elif request.store:
         with store_failures(request.store):
-            data = Store(request.store).run(Run).dataset
+            data = job.stored_dataset(Store(request.store))
     else:
         raise InputError("there are no views. Give --view FILE, or the --store of an earlier run.")
-    ids = data.ids() if isinstance(data, Dataset) else data.ids
+    ids = data.ids if isinstance(data, Collection) else data.ids()
     seeds = read_seeds(request.labels, data.size, ids, set_aside_bad=request.set_aside_bad_seeds)
     for message in [*seeds.notes, *(f"Set aside: {message}" for message in seeds.set_aside)]:
         print(message, file=sys.stderr)

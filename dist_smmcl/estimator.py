@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.engine import open_engine
-from dist_smmcl.inputs import as_collection, as_seeds
+from dist_smmcl.inputs import Collection, Features, as_collection, as_seeds
 from dist_smmcl.job import label, open_workspace, plan_job
 from dist_smmcl.progress import progress_bars
-from dist_smmcl.results.export import table_batches
+from dist_smmcl.result import Result
 from dist_smmcl.results.induction import predict_probabilities
 from dist_smmcl.settings import Settings, make_settings
 from dist_smmcl.store import in_memory
@@ -56,6 +56,8 @@ tolerance, dtype, block_rows, random_state : default=None
         Each view's weight by name. `to_frame` has them per row.
     estimate_ : Estimate or None
         Accuracy on the audit rows, or else on withheld seeds.
+    result_ : Result
+        The run with `report`, `suggest`, `suspects` and `diff`.
     run_ : Run
         The whole record, with each graph's recall, the rounds, and the time by stage.
     """
@@ -107,6 +109,8 @@ tolerance, dtype, block_rows, random_state : default=None
             with open_workspace(engine, plan, location, progress) as work:
                 run = label(work, collection, seeds, settings, self.class_shares)
                 self.run_ = in_memory(run) if location is None and work.store is not None else run
+                stored = None if location is None or work.store is None else work.store.location
+                self.result_ = Result(self.run_, stored, work.published if stored else None)
             self._positions = self.run_.dataset.positions()
             self.classes_ = seeds.classes
             self.estimate_ = self.run_.estimate
@@ -129,7 +133,10 @@ tolerance, dtype, block_rows, random_state : default=None
         return _or_uniform(self._by_row([block.dense(len(self.classes_)) for block in self.run_.scores]))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return class probabilities, shape (rows, classes), for new rows with the same views of features."""
+        """Return class probabilities, shape (rows, classes), for new rows with the same views of features.
+
+        They may also stand side by side in one matrix.
+        """
         return _or_uniform(self._votes(X))
 
     def predict(self, X: Any) -> np.ndarray:
@@ -140,15 +147,17 @@ tolerance, dtype, block_rows, random_state : default=None
     def to_frame(self, min_precision: float | None = None) -> "pd.DataFrame":
         """Return the table that the command line writes. With `min_precision` it has the column `accepted`."""
         check_is_fitted(self)
-        frame = pa.Table.from_batches(table_batches(self.run_, min_precision)).to_pandas()
+        frame = self.result_.to_frame(min_precision)
         for name in frame.columns[frame.columns.str.fullmatch(r"label(_\d+)?")]:
             frame[name] = frame[name].cat.set_categories(self.run_.classes).cat.rename_categories(self.classes_)
         return frame
 
     def _votes(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        views = [view for view in as_collection(X).views if not view.is_graph]
-        return predict_probabilities(self.run_, views)
+        rows, ends = as_collection(X), np.cumsum([each.input_width for each in self.run_.dataset.reductions])
+        if len(ends) > 1 and [view.shape[1] for view in rows.views] == [ends[-1]]:
+            rows = _split(rows, ends)
+        return np.concatenate(list(predict_probabilities(self.run_, rows)))
 
     def _by_row(self, blocks: list[np.ndarray]) -> np.ndarray:
         return np.concatenate(blocks)[self._positions]
@@ -160,6 +169,12 @@ tolerance, dtype, block_rows, random_state : default=None
         labels = labels.astype({"u": np.int64, "i": labels.dtype, "f": labels.dtype}.get(kind, object))
         labels[codes < 0] = -1 if kind in "uif" else None
         return labels
+
+
+def _split(rows: Collection, ends: np.ndarray) -> Collection:
+    """Return the views that one matrix holds side by side, as pipelines and `ParallelPostFit` pass them."""
+    matrix = rows.views[0].reader.read(0, rows.size)
+    return as_collection([Features(matrix[:, columns]) for columns in spans([0, *ends])])
 
 
 def _or_uniform(probabilities: np.ndarray) -> np.ndarray:

@@ -1,44 +1,53 @@
 """The job that the estimator, the command line and job files all run."""
 
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from dist_smmcl.cluster.engine import Engine
 from dist_smmcl.cluster.plan import Plan, Shape, block_count, make_plan
 from dist_smmcl.cluster.workspace import Progress, Workspace
 from dist_smmcl.curriculum.methods import pose, run_method
 from dist_smmcl.curriculum.rehearsal import without
-from dist_smmcl.errors import InputError
+from dist_smmcl.errors import HeldBack, InputError, StoreError
 from dist_smmcl.graph.dataset import Dataset
+from dist_smmcl.graph.growth import Addition, append, catch_up
 from dist_smmcl.graph.ingest import ingest, reduction_settings, sample_rows, widest
 from dist_smmcl.graph.reduction import reduced_width
 from dist_smmcl.graph.vetting import vet_views
 from dist_smmcl.inputs import Collection, Seeds
+from dist_smmcl.results.diff import Gate
 from dist_smmcl.results.run import Known, Run, conclude
 from dist_smmcl.settings import Settings
-from dist_smmcl.store import Store, cache, digest, fingerprint, store_failures
+from dist_smmcl.store import HELD, Store, cache, digest, fingerprint, store_failures
+from dist_smmcl.store.activity import announced
+
+Data = Collection | Dataset | Addition
+"""The user's views, the rows of a store, or both: a store's rows with new ones."""
+_KEPT_STAGES = tuple(f"commits/{kind}/" for kind in ("dataset", "neighbours", "graph"))
 
 
-def plan_job(
-    data: Collection | Dataset, classes: int, settings: Settings, engine: Engine, shard_rows: bool = False
-) -> Plan:
+def plan_job(data: Data, classes: int, settings: Settings, engine: Engine, shard_rows: bool = False) -> Plan:
     """Return the memory plan, or refuse a job that cannot fit."""
-    if isinstance(data, Dataset):
-        blocks, width, sampled = len(data.bounds) - 1, sum(each.width for each in data.reductions), 0
-        views = len(data.view_weights())
-        edges = sum(len(each.data.get()) for graph in data.given for each in graph.weights)
-    else:
-        blocks, views = block_count(data.size, settings.block_rows), len(data.views)
+    blocks = block_count(data.size, settings.block_rows)
+    if isinstance(data, Collection):
+        views = len(data.views)
         width = sum(
             min(view.shape[1], reduced_width(view.sparse, settings)) for view in data.views if not view.is_graph
         )
         sampled = sample_rows(data, blocks) * widest(data)
         edges = sum(view.read(0, data.size)[0].size for view in data.views if view.is_graph)
+    else:
+        stored = data.dataset if isinstance(data, Addition) else data
+        blocks = blocks if isinstance(data, Addition) else len(stored.segments[0].sizes)
+        views, width, sampled = len(stored.view_weights()), sum(each.width for each in stored.reductions), 0
+        edges = sum(len(each.data.get()) for graph in stored.given for each in graph.weights)
     columns, itemsize = classes * (2 if edges else 1), np.dtype(settings.dtype).itemsize
     if settings.preset == "paper":
         columns = max(classes * views, 2 * min(settings.probes, data.size))
@@ -68,35 +77,34 @@ def open_workspace(
                 raise InputError(
                     f"the workers cannot see {store.location}. Give a store on a shared folder or at a URL."
                 )
+        if store is not None:
+            stack.enter_context(announced(store, work.state))
         yield work
 
 
 def label(
     work: Workspace,
-    data: Collection | Dataset,
+    data: Data,
     seeds: Seeds,
     settings: Settings,
     class_shares: Mapping[Any, float] | None = None,
+    gate: Gate | None = None,
 ) -> Run:
-    """Label every row, reusing what the store has committed, and publish the run there."""
+    """Label every row, reusing what the store has committed, and publish the run there if the `gate` lets it."""
     names, taught = [str(name) for name in seeds.classes.tolist()], np.unique(seeds.codes[~seeds.audit])
     shares = None if class_shares is None else _shares(class_shares, [names[code] for code in taught])
-    dataset = data.unvetted or data if isinstance(data, Dataset) else ingest(work, data, settings)
-    if dataset.settings != reduction_settings(settings):
-        stored = ", ".join(f"{name} {value}" for name, value in dataset.settings.items())
-        raise InputError(
-            f"the stored views were reduced with {stored}. Repeat that preset and those settings, or give --view again."
-        )
-
+    if gate is not None and gate.max_accuracy_drop is not None and not seeds.audit.any():
+        raise InputError("`max_accuracy_drop` needs an audit among the seeds. Draw one with `suggest --audit 300`.")
+    dataset = _dataset_of(work, data, settings)
     key = fingerprint(
         dataset.key,
         settings,
         names,
         digest(seeds.rows, seeds.codes, seeds.audit),
         shares is not None and digest(shares),
+        *(batch.key for batch in dataset.batches[1:]),
     )
-    if work.store is not None and work.store.runs() and (latest := work.store.run(Run)).key == key:
-        work.reused.append("run")
+    if (latest := unchanged_run(work, key)) is not None:
         return latest
 
     positions, labels = dataset.positions()[seeds.rows], np.full(dataset.size, -1, np.int16)
@@ -108,9 +116,60 @@ def label(
     )
     solved = run_method(work, problem)
     run = work.stage("result", key, Run, lambda shelf: conclude(work, key, problem, solved, known, shelf))
-    if work.store is not None:
-        work.store.publish(run)
+    return publish(work, run, gate, continues=not isinstance(data, Collection))
+
+
+def unchanged_run(work: Workspace, key: str) -> Run | None:
+    """Return the store's latest run if it has this key."""
+    if work.store is None or not (number := work.store.latest()) or (run := work.store.run(Run, number)).key != key:
+        return None
+    work.reused.append("run")
+    work.published = number
     return run
+
+
+def publish(work: Workspace, run: Run, gate: Gate | None = None, continues: bool = False) -> Run:
+    """Make `run` the store's latest. One that `continues` the store's rows may not leave out any of the latest run."""
+    if (store := work.store) is None:
+        return run
+    stages = [path for path in work.commits if path.startswith(_KEPT_STAGES)]
+    run = structs.replace(run, stages=stages, published=time.time())
+    while True:
+        if number := store.latest():
+            latest = store.run(Run, number)
+            if continues and not run.dataset.continues(latest.dataset):
+                raise StoreError(f"another job changed the rows of {store.location} meanwhile. Run this one again.")
+            if gate is not None and (objections := gate.objections(latest, run)):
+                store.hold(run)
+                raise HeldBack(
+                    f"held back, because {' and '.join(objections)} since run {number}. `diff --run held` shows "
+                    "the changes. To publish it all the same, repeat the job without that limit."
+                )
+        if store.publish(run, number):
+            work.published = number + 1
+            return run
+
+
+def stored_dataset(store: Store) -> Dataset:
+    """Return the rows of the latest run, with any that a run which was held back has appended since."""
+    latest, held = store.run(Run), store.read(store.path_of(HELD), Run)
+    return held.dataset if held is not None and held.dataset.continues(latest.dataset) else latest.dataset
+
+
+def _dataset_of(work: Workspace, data: Data, settings: Settings) -> Dataset:
+    if isinstance(data, Collection):
+        if work.store is None or not work.store.latest():
+            return ingest(work, data, settings)
+        return catch_up(work, stored_dataset(work.store), data, settings)
+    stored = data.dataset if isinstance(data, Addition) else data.unvetted or data
+    if not stored.names and not stored.given:
+        raise InputError("the store's latest run is an adaptation, which keeps no views. Give --view again.")
+    if stored.settings != reduction_settings(settings):
+        fixed = ", ".join(f"{name} {value}" for name, value in stored.settings.items())
+        raise InputError(
+            f"the stored views were reduced with {fixed}. Repeat that preset and those settings, or give --view again."
+        )
+    return append(work, data, settings) if isinstance(data, Addition) else stored
 
 
 def _shares(given: Mapping[Any, float], names: list[str]) -> np.ndarray:

@@ -11,6 +11,8 @@ from msgspec import Meta, Struct, structs
 from dist_smmcl.errors import InputError
 from dist_smmcl.settings import Settings
 
+Share = Annotated[float, Meta(ge=0, lt=1)]
+
 
 class Request(Struct, frozen=True, forbid_unknown_fields=True):
     views: Annotated[
@@ -33,6 +35,14 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True):
     set_aside_bad_seeds: Annotated[
         bool, Meta(description="list conflicting or unknown seeds and go on without them")
     ] = False
+    append: Annotated[bool, Meta(description="the views hold only new rows, to add to those of the store")] = False
+    max_accuracy_drop: Annotated[
+        Share | None, Meta(description="hold the run back if accuracy on the audit falls by more than this share")
+    ] = None
+    max_changed: Annotated[
+        Share | None, Meta(description="hold the run back if more than this share of the accepted rows change")
+    ] = None
+    keep_runs: Annotated[int, Meta(description="prune all but this many of the store's latest runs", ge=0)] = 0
     workers: Annotated[
         int, Meta(description="run on a local cluster of this many processes, not on threads", ge=0, le=1024)
     ] = 0
@@ -64,6 +74,9 @@ def make_request(given: dict[str, Any], origin: str) -> Request:
         raise InputError(
             f"{origin}: `workers` starts a local cluster and `scheduler` joins one. Give only one of them."
         )
+    for name in ("append", "max_accuracy_drop", "max_changed", "keep_runs"):
+        if getattr(request, name) is not getattr(Request(), name) and not request.store:
+            raise InputError(f"{origin}: `{name}` needs a `store` with the earlier runs. Give one.")
     return request
 
 

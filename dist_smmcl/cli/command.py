@@ -42,7 +42,7 @@ def add_fields(parser: Any, record: type[Struct], names: Collection[str]) -> Non
             options |= {"action": "append", "metavar": meta.title, "type": str if get_origin(kind) is list else _share}
             options["help"] += "; repeatable"
         else:
-            plain = next(iter(get_args(kind)), kind)  # `float | None` is read as a float
+            plain = kind if kind in (int, str) else float
             options |= {"type": plain, "metavar": meta.title or ("N" if plain is int else "X")}
         parser.add_argument("--" + _SINGULAR.get(name, name).replace("_", "-"), **options)
 

@@ -7,10 +7,6 @@ from dist_smmcl.errors import InputError
 from dist_smmcl.inputs import find_problems
 from dist_smmcl.progress import progress_bars
 from dist_smmcl.request import Request, read_job_file
-from dist_smmcl.results.export import table_batches
-from dist_smmcl.results.run import Run
-from dist_smmcl.results.tables import write_table
-from dist_smmcl.store import Store, store_failures
 
 
 def label(request: Request) -> None:
@@ -32,10 +28,3 @@ def check(request: Request) -> None:
         data, seeds, plan = plan_request(request, engine)
     print(f"No problems: {data.size:,} rows, {len(seeds.rows):,} seeds, {len(seeds.classes):,} classes")
     print(f"Plan: {plan.describe()}")
-
-
-def export(request: Request) -> None:
-    if not request.store or not request.out:
-        raise InputError("export needs --store and --out.")
-    with store_failures(request.store):
-        write_table(table_batches(Store(request.store).run(Run), request.min_precision or None), request.out)

@@ -11,6 +11,7 @@ from msgspec import structs
 from dist_smmcl.cli.commands import label
 from dist_smmcl.errors import InputError
 from dist_smmcl.request import Request
+from dist_smmcl.result import open_run
 
 SEEDS_PER_CLASS = 3
 
@@ -46,5 +47,12 @@ def demo(request: Request, folder: Path | None = None) -> None:
         )
         with out.open() as file:
             right = np.array([row["label"] for row in csv.DictReader(file)]) == truth.astype(str)
-    print(f"True accuracy on the rows that were not seeds: {np.delete(right, seeds).mean():.1%}")
-    print(f"The files are in {folder}." if folder else "Add --folder NAME to keep the files.")
+        print(f"True accuracy on the rows that were not seeds: {np.delete(right, seeds).mean():.1%}", flush=True)
+        page = folder / "report.html" if folder else _new_page()
+        open_run(store).report().save(page)
+    print(f"The report is {page}. " + ("" if folder else "Add --folder NAME to keep the other files."))
+
+
+def _new_page() -> Path:
+    with tempfile.NamedTemporaryFile(prefix="dist-smmcl-report-", suffix=".html", delete=False) as file:
+        return Path(file.name)

@@ -23,5 +23,4 @@ COMMANDS = [
     Command("label", "label every row from the seeds", f"{_HOME}:label", OPTIONS, settings=True),
     Command("run", "label as a TOML job file says", f"{_HOME}:run", own=_run),
     Command("check", "list all problems with the input, and the memory plan", f"{_HOME}:check", OPTIONS, settings=True),
-    Command("export", "write the labels of a store's latest run", f"{_HOME}:export", ("store", "out", "min_precision")),
 ]

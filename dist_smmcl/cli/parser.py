@@ -3,12 +3,12 @@
 import argparse
 from importlib.metadata import version
 
-from dist_smmcl.cli import adapt_options, label_options, submit_options
+from dist_smmcl.cli import adapt_options, label_options, store_options, submit_options
 from dist_smmcl.cli.command import add_fields
 from dist_smmcl.request import Request
 from dist_smmcl.settings import Settings
 
-COMMANDS = [*label_options.COMMANDS, *adapt_options.COMMANDS, *submit_options.COMMANDS]
+COMMANDS = [*label_options.COMMANDS, *adapt_options.COMMANDS, *store_options.COMMANDS, *submit_options.COMMANDS]
 
 
 def make_parser() -> argparse.ArgumentParser:

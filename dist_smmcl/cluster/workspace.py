@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from dist_smmcl.cluster.engine import Engine
 from dist_smmcl.cluster.plan import Plan
-from dist_smmcl.store import SCRATCH, Shelf, Store, cache
+from dist_smmcl.store import SCRATCH, Shelf, Store, cache, commit_path
 
 T = TypeVar("T")
 
@@ -30,6 +30,12 @@ class Workspace:
         self.engine, self.plan, self.store, self._progress = engine, plan, store, progress
         self.seconds: dict[str, float] = {}
         self.reused: list[str] = []
+        self.commits: list[str] = []
+        """The records of all stages so far, reused or not."""
+        self.published: int | None = None
+        """The number that the store has for the job's run."""
+        self.notes: list[str] = []
+        """What the user is told when the job is done."""
         self._stage, self._submitted, self._done, self._lock = "", 0, 0, threading.Lock()
         engine.threads, engine.cache_bytes = plan.threads, plan.cache_bytes
 
@@ -55,6 +61,7 @@ class Workspace:
         The first word of `name` is the kind of the record in the store.
         """
         kind = name.split()[0]
+        self.commits.append(commit_path(kind, key))
         if self.store is not None and (record := self.store.find(kind, key, record_type)) is not None:
             self.reused.append(name)
             return record
@@ -85,6 +92,10 @@ class Workspace:
             self.engine.live_scratch.remove(shelf.prefix)
             cache.drop_scratch(self.engine.live_scratch)
             self.store.discard(shelf)
+
+    def state(self) -> tuple[str, int, int]:
+        """Return the stage in hand, its finished tasks, and all the tasks that it has submitted."""
+        return self._stage or "starting", self._done, self._submitted
 
     def _finished(self, tasks: int = 1) -> None:
         with self._lock:

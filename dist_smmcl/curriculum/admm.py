@@ -25,7 +25,12 @@ class Merged:
     """S, shape (candidates, teachers): how strongly each teacher recommends each candidate."""
     common: np.ndarray
     """S*, the part of S that the teachers share. A row is non-zero exactly when √V·min(β, γ) > α."""
-    iterations: int
+    settled: np.ndarray
+    """How many rows stopped at each iteration, from 0 to the last."""
+
+    @property
+    def iterations(self) -> int:
+        return len(self.settled) - 1
 
 
 def merge(difficulty: np.ndarray, alpha: float, beta: float, gamma: float, tolerance: float) -> Merged:
@@ -41,10 +46,11 @@ def merge(difficulty: np.ndarray, alpha: float, beta: float, gamma: float, toler
     padded = np.ones((teachers, -(-rows // LANES) * LANES))
     padded[:, :rows] = (difficulty / least).T
     selections, common = np.empty_like(padded), np.empty_like(padded)
-    iterations = _admm(1 / (2 * padded + 2), float(alpha), float(beta), float(gamma), tolerance, selections, common)
-    if iterations > MAX_ITERATIONS:
+    stops = np.full(padded.shape[1], -1)
+    _admm(1 / (2 * padded + 2), float(alpha), float(beta), float(gamma), tolerance, selections, common, stops)
+    if (stops[:rows] < 0).any():
         raise ConvergenceError("ADMM did not converge; move alpha away from √V·min(beta, gamma), or raise `tolerance`")
-    return Merged(selections[:, :rows].T / least, common[:, :rows].T / least, iterations)
+    return Merged(selections[:, :rows].T / least, common[:, :rows].T / least, np.bincount(stops[:rows], minlength=1))
 
 
 @njit(nogil=True, cache=True)
@@ -56,7 +62,8 @@ def _admm(
     tolerance: float,
     selections: np.ndarray,
     common: np.ndarray,
-) -> int:
+    stops: np.ndarray,
+) -> None:
     """Iterate on LANES rows at a time. `inverse` is Eq. 21's [2R + 2μ]⁻¹, shape (teachers, rows)."""
     teachers, rows = inverse.shape
     state = np.empty((9, teachers * LANES))
@@ -69,11 +76,11 @@ def _admm(
     z1_ = state[6]
     z2_ = state[7]
     z3_ = state[8]
-    zero, one, longest = splat(0.0), splat(1.0), 0
+    zero, one = splat(0.0), splat(1.0)
     for first in range(0, rows, LANES):
         state.fill(0)
         running, iteration = (1 << LANES) - 1, 0
-        while running and iteration <= MAX_ITERATIONS:
+        while running and iteration < MAX_ITERATIONS:
             iteration += 1
             length = splat(1e-300)
             for at in range(0, teachers * LANES, LANES):
@@ -105,9 +112,8 @@ def _admm(
             running -= settled
             for lane in range(LANES if settled else 0):
                 if settled >> lane & 1:
+                    stops[first + lane] = iteration
                     for v in range(teachers):
                         # J equals S* at the optimum, and is exactly zero where a row is rejected.
                         selections[v, first + lane] = max(s_[v * LANES + lane], 0.0)
                         common[v, first + lane] = max(j_[v * LANES + lane], 0.0)
-        longest = max(longest, iteration)
-    return longest

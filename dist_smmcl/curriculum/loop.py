@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 from typing import Protocol
 
 import numpy as np
@@ -22,6 +23,8 @@ class Summary(Struct, frozen=True):
     admitted: int = 0
     admm_iterations: int = 0
     cg_iterations: int = 0
+    admm_settled: list[int] = []
+    """How many candidates converged at each iteration."""
 
 
 class Round(Struct, frozen=True):
@@ -92,14 +95,15 @@ def run_curriculum(work: Workspace, parts: Parts, settings: Settings, key: str) 
 
     def advance(previous: Round, shelf: Shelf) -> Round:
         with work.scratch() as scratch:
-            curriculum, iterations = merge_assessments(work, parts.teach(previous, scratch), settings, scratch)
+            curriculum, settled = merge_assessments(work, parts.teach(previous, scratch), settings, scratch)
             if settings.order == "random":
                 curriculum.ease[:] = np.random.default_rng([settings.random_state, previous.number]).permutation(
                     curriculum.ease
                 )
             selected = parts.select(previous, curriculum)
             current = parts.learn(previous, curriculum, selected, shelf)
-        summary = Summary(len(curriculum.candidates), len(selected), iterations, current.summary.cg_iterations)
+        counts = len(curriculum.candidates), len(selected), len(settled) - 1, current.summary.cg_iterations
+        summary = Summary(*counts, settled)
         return structs.replace(current, summary=summary)
 
     current = work.stage("round 0", fingerprint(key, 0), Round, parts.begin)
@@ -113,10 +117,10 @@ def run_curriculum(work: Workspace, parts: Parts, settings: Settings, key: str) 
 
 def merge_assessments(
     work: Workspace, assessments: list[Assessment], settings: Settings, shelf: Shelf
-) -> tuple[Curriculum, int]:
-    """Run Algorithm 1 on each block of candidates, and return the curriculum and the most iterations taken."""
+) -> tuple[Curriculum, list[int]]:
+    """Run Algorithm 1 on each block of candidates, and return the curriculum and how many rows stopped when."""
 
-    def merge_block(assessment: Assessment) -> tuple[np.ndarray, list[np.ndarray], list[Ref], int]:
+    def merge_block(assessment: Assessment) -> tuple[np.ndarray, list[np.ndarray], list[Ref], list[int]]:
         merged = merge(assessment.difficulty(), settings.alpha, settings.beta, settings.gamma, settings.tolerance / 10)
         both = [matrix.astype(settings.dtype) for matrix in (merged.selections, merged.common)]
         norms = [np.linalg.norm(matrix, axis=1) for matrix in both]
@@ -124,11 +128,12 @@ def merge_assessments(
             assessment.candidates.get(),
             norms,
             [shelf.put(matrix, cached=False) for matrix in both],
-            merged.iterations,
+            merged.settled.tolist(),
         )
 
-    candidates, norms, matrices, iterations = zip(*work.map(merge_block, assessments), strict=True)
+    candidates, norms, matrices, settled = zip(*work.map(merge_block, assessments), strict=True)
     unanimous = any(common.any() for _, common in norms)
     recommendations = [(each.candidates, both[unanimous]) for each, both in zip(assessments, matrices, strict=True)]
     ease = np.concatenate([both[unanimous] for both in norms])
-    return Curriculum(np.concatenate(candidates), ease, unanimous, recommendations), max(iterations)
+    stops = list(map(sum, zip_longest(*settled, fillvalue=0)))
+    return Curriculum(np.concatenate(candidates), ease, unanimous, recommendations), stops

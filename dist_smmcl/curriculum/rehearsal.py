@@ -66,12 +66,17 @@ def make_folds(seeds: np.ndarray, luck: np.ndarray, count: int) -> list[np.ndarr
 
     With many seeds, fewer and smaller folds are enough.
     """
-    rows = np.flatnonzero(seeds >= 0)
-    rows = rows[np.bincount(seeds[rows])[seeds[rows]] > 1]
-    rows = rows[np.lexsort((luck[rows], seeds[rows]))]
+    rows = stratified(seeds, luck)
     count = max(count, -(-len(rows) // MOST_WITHHELD))
     needed = min(count, -(-ENOUGH_WITHHELD * count // max(len(rows), 1)), len(rows))
     return [np.sort(rows[fold::count]) for fold in range(needed)]
+
+
+def stratified(seeds: np.ndarray, luck: np.ndarray) -> np.ndarray:
+    """Return the seeds that can be withheld, class by class, so that every k-th of them makes a fold."""
+    rows = np.flatnonzero(seeds >= 0)
+    rows = rows[np.bincount(seeds[rows])[seeds[rows]] > 1]
+    return rows[np.lexsort((luck[rows], seeds[rows]))]
 
 
 def without(seeds: np.ndarray, withheld: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from dist_smmcl.graph.cells import Index, build_index
 from dist_smmcl.graph.dataset import Dataset
 from dist_smmcl.graph.distances import closest, neighbour_distances
 from dist_smmcl.graph.laplacian import Edges, Laplacian, build_laplacian, combine
-from dist_smmcl.graph.neighbours import Neighbours, Quality, find_neighbours
+from dist_smmcl.graph.neighbours import Neighbours, Quality, extend_neighbours, find_neighbours
 from dist_smmcl.graph.weights import adaptive_weights, fit_bandwidths, gaussian_weights
 from dist_smmcl.settings import Settings
 from dist_smmcl.store import Ref, Shelf, fingerprint
@@ -19,6 +19,8 @@ from dist_smmcl.store import Ref, Shelf, fingerprint
 T = TypeVar("T")
 JOINT = "joint"
 ADAPTIVE_ROWS = 5000
+MOST_APPENDED = 1 / 3
+"""Appended rows link to earlier ones, whose lists are not revised. Beyond this share, all rows are searched anew."""
 
 
 class GraphBuilder:
@@ -36,6 +38,10 @@ class GraphBuilder:
             features, columns, present = dataset.features, self._columns(view), self._present(view)
             with work.scratch() as scratch:
                 if view is None and present.all():
+                    known = self._inherited("neighbours", Neighbours, count)
+                    start = dataset.size - dataset.batches[-1].size if known else 0
+                    if known and known.appended + dataset.size - start <= MOST_APPENDED * dataset.size:
+                        return extend_neighbours(work, dataset.index(), bounds, known, start, shelf)
                     return find_neighbours(work, dataset.index(), count, settings, shelf)
                 rng = np.random.default_rng(settings.random_state)
                 index = build_index(
@@ -58,7 +64,8 @@ class GraphBuilder:
             def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
                 return neighbours.ids[block].get()[:, :k], gaussian_weights(neighbours.squared[block].get()[:, :k])
 
-            return graph_of(self.work, self._name(view), weigh, self.bounds, neighbours.quality, shelf)
+            base = self._inherited("graph", Laplacian, count, settings.edge_weights) if neighbours.appended else None
+            return graph_of(self.work, self._name(view), weigh, self.bounds, neighbours.quality, shelf, base)
 
         return self._stage(f"graph {self._name(view)}", key, Laplacian, build)
 
@@ -85,7 +92,8 @@ class GraphBuilder:
                 ids, squared = closest(ids, neighbour_distances(features, bounds, block, ids, metric), k)
                 return ids, gaussian_weights(squared)
 
-            return graph_of(self.work, self._name(view), weigh, bounds, Quality("reranked"), shelf)
+            base = self._inherited("graph", Laplacian, count, view) if neighbours.appended else None
+            return graph_of(self.work, self._name(view), weigh, bounds, Quality("reranked"), shelf, base)
 
         return self._stage(f"graph {self._name(view)}", fingerprint(self._key(None, count), view), Laplacian, build)
 
@@ -113,10 +121,16 @@ class GraphBuilder:
             self._built[record_type, key] = self.work.stage(name, key, record_type, build)
         return self._built[record_type, key]
 
-    def _key(self, view: int | None, count: int) -> str:
-        return fingerprint(
-            self.dataset.key, view, count, self.settings.n_neighbors, self.settings.recall, self.settings.stretch
-        )
+    def _inherited(self, kind: str, record_type: type[T], count: int, *variant: Any) -> T | None:
+        """Return the store's record of the same stage in the joined views, from before the last batch was appended."""
+        if self.dataset.growth is None or self.work.store is None:
+            return None
+        key = self._key(None, count, self.dataset.growth.parent)
+        return self.work.store.find(kind, fingerprint(key, *variant) if variant else key, record_type)
+
+    def _key(self, view: int | None, count: int, dataset_key: str = "") -> str:
+        search = self.settings.n_neighbors, self.settings.recall, self.settings.stretch
+        return fingerprint(dataset_key or self.dataset.key, view, count, *search)
 
     def _name(self, view: int | None) -> str:
         return JOINT if view is None else self.dataset.names[view]
@@ -136,18 +150,25 @@ def graph_of(
     bounds: Sequence[int],
     quality: Quality,
     shelf: Shelf,
+    base: Laplacian | None = None,
 ) -> Laplacian:
-    """Return the graph in which `weigh(block)` gives each row's neighbours and their weights, both (rows, k)."""
+    """Return the graph in which `weigh(block)` gives each row's neighbours and their weights, both (rows, k).
+
+    The rows of a `base` graph keep its edges, and are not weighed again.
+    """
+    start = 0 if base is None else base.bounds[-1]
 
     def edges(block: int) -> Edges:
-        ids, weights = weigh(block)
+        first = max(start, bounds[block])
+        ids, weights = (array[first - bounds[block] :] for array in weigh(block))
         return (
-            np.repeat(np.arange(bounds[block], bounds[block + 1], dtype=np.int32), ids.shape[1]),
+            np.repeat(np.arange(first, bounds[block + 1], dtype=np.int32), ids.shape[1]),
             ids.ravel(),
             weights.ravel(),
         )
 
-    return build_laplacian(work, name, range(len(bounds) - 1), edges, bounds, quality, shelf)
+    blocks = [block for block, end in enumerate(bounds[1:]) if end > start]
+    return build_laplacian(work, name, blocks, edges, bounds, quality, shelf, base)
 
 
 def _by_position(work: Workspace, index: Index, found: Neighbours, bounds: Sequence[int], shelf: Shelf) -> Neighbours:

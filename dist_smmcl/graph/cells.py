@@ -16,7 +16,7 @@ SAMPLE_PER_CELL = 32
 
 @dataclass(frozen=True)
 class Index:
-    """Points in blocks, sorted by cell within each block. `rows` are their positions in the data set."""
+    """Points in blocks, with their cells. `rows` are their positions in the data set."""
 
     centroids: Ref
     points: list[Ref]

@@ -17,7 +17,7 @@ from dist_smmcl.store import Ref
 
 
 class Segment(Struct, frozen=True):
-    """The rows of one ingest, in blocks."""
+    """The rows of one ingest, or of a few small ones, in blocks."""
 
     sizes: list[int]
     rows: list[Ref]
@@ -28,6 +28,29 @@ class Segment(Struct, frozen=True):
     """Which views each row has, shape (rows, views)."""
     ids: list[Ref]
     """The offsets and UTF-8 bytes of the ids, in the user's order. Empty when rows are numbered."""
+
+    def id_array(self) -> pa.Array:
+        ends, text = (ref.get() for ref in self.ids)
+        return pa.LargeStringArray.from_buffers(len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(text))
+
+
+class Batch(Struct, frozen=True):
+    """Rows that arrived together."""
+
+    key: str
+    """Of their content, when it is read in `blocks` parts."""
+    size: int
+    blocks: int
+    sources: list[str]
+
+
+class Growth(Struct, frozen=True):
+    """Of a data set that was made by appending."""
+
+    parent: str
+    """The key of the data set without the last batch, whose graphs can be extended."""
+    strays: int
+    """Appended rows that are unlike those which the reductions and cells were fitted on."""
 
 
 class Dataset(Struct, frozen=True):
@@ -44,6 +67,8 @@ class Dataset(Struct, frozen=True):
     """The views that came as graphs."""
     unvetted: "Dataset | None" = None
     """The data set as it was ingested, if the seeds have changed which views are muted."""
+    batches: list[Batch] = []
+    growth: Growth | None = None
 
     @property
     def bounds(self) -> list[int]:
@@ -88,15 +113,12 @@ class Dataset(Struct, frozen=True):
         return Index(self.centroids, self.features, cells, [_Run(*pair) for pair in pairwise(self.bounds)])
 
     def ids(self) -> pa.Array | None:
-        if not self.segments[0].ids:
-            return None
-        parts = [[ref.get() for ref in segment.ids] for segment in self.segments]
-        return pa.concat_arrays(
-            [
-                pa.LargeStringArray.from_buffers(len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(text))
-                for ends, text in parts
-            ]
-        )
+        return pa.concat_arrays([segment.id_array() for segment in self.segments]) if self.segments[0].ids else None
+
+    def continues(self, other: "Dataset") -> bool:
+        """Whether this is `other`, with or without further batches."""
+        keys, others = ([batch.key for batch in each.batches] for each in (self, other))
+        return keys[: len(others)] == others
 
 
 class _Run(Ref):
@@ -107,6 +129,15 @@ class _Run(Ref):
 
     def get(self) -> np.ndarray:
         return np.arange(self.start, self.stop, dtype=np.int32)
+
+
+def id_arrays(ids: pa.Array | None) -> list[np.ndarray]:
+    """Return ids in the form that a segment keeps."""
+    if ids is None:
+        return []
+    _, offsets, text = ids.buffers()
+    ends = np.frombuffer(offsets, np.int64)[ids.offset : ids.offset + len(ids) + 1]
+    return [ends - ends[0], np.frombuffer(text, np.uint8)[ends[0] : ends[-1]]]
 
 
 def inverse(permutation: np.ndarray) -> np.ndarray:

@@ -4,19 +4,19 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
+from msgspec import structs
 from scipy import sparse
 
 from dist_smmcl.cluster.blocks import even_bounds, exchange
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.errors import InputError
 from dist_smmcl.graph.cells import fit_cells, sample_size
-from dist_smmcl.graph.dataset import Dataset, Segment
+from dist_smmcl.graph.dataset import Batch, Dataset, Segment, id_arrays
 from dist_smmcl.graph.joining import Joining, fit_joining
 from dist_smmcl.graph.laplacian import Edges, Laplacian, build_laplacian
 from dist_smmcl.graph.neighbours import Quality
 from dist_smmcl.graph.reduction import Reduction, fit_reduction
-from dist_smmcl.graph.survey import Part, Sample, Survey, survey
+from dist_smmcl.graph.survey import Part, Sample, Survey, batch_key, survey
 from dist_smmcl.inputs import Collection
 from dist_smmcl.linalg.nearest import nearest
 from dist_smmcl.settings import Settings
@@ -32,29 +32,27 @@ def ingest(work: Workspace, collection: Collection, settings: Settings) -> Datas
     sample = np.sort(
         np.random.default_rng(settings.random_state).choice(size, sample_rows(collection, blocks), replace=False)
     )
-    ids = _id_arrays(collection.ids)
     with work.scratch() as scratch:
         with work.timed("read"):
             surveys = [
                 survey(work, view, size, blocks, sample[: 0 if view.is_graph else None], scratch)
                 for view in collection.views
             ]
-        key = fingerprint([each.key for each in surveys], digest(*ids), blocks, reduction_settings(settings))
+        views = [each.key for each in surveys]
+        key = fingerprint(views, digest(*id_arrays(collection.ids)), blocks, reduction_settings(settings))
 
         def build(shelf: Shelf) -> Dataset:
             featured = [each for each in surveys if not each.view.is_graph]
             reductions, joining, centroids, cuts = _fit(
                 work, [each.sample for each in featured], sample, size, settings, shelf
             )
-            segment = _reduce(
-                work, featured, reductions, joining, centroids, cuts, size, shelf, [shelf.put(part) for part in ids]
-            )
             names = [each.view.name for each in featured]
+            empty = Dataset(key, reduction_settings(settings), names, reductions, joining, centroids, [], [])
+            segment = reduce_rows(work, featured, empty, cuts, collection, blocks, shelf)
             # Later stages work with positions, and another machine's rounding can order the rows differently.
             ordered = fingerprint(key, digest(*(block.get() for block in segment.rows)))
-            dataset = Dataset(
-                ordered, reduction_settings(settings), names, reductions, joining, centroids, [segment], []
-            )
+            batch = Batch(batch_key(views, collection.ids), size, blocks, list(collection.sources))
+            dataset = structs.replace(empty, key=ordered, segments=[segment], batches=[batch])
             dataset.given.extend(
                 _given_graph(work, each, dataset, settings, shelf) for each in surveys if each.view.is_graph
             )
@@ -106,19 +104,19 @@ def _fit(
     return [each[0] for each in fitted], joining, *work.call(cells)
 
 
-def _reduce(
+def reduce_rows(
     work: Workspace,
     surveys: Sequence[Survey],
-    reductions: Sequence[Reduction],
-    joining: Joining,
-    centroids: Ref,
+    dataset: Dataset,
     cuts: list[int],
-    size: int,
+    collection: Collection,
+    blocks: int,
     shelf: Shelf,
-    ids: list[Ref],
+    first_row: int = 0,
 ) -> Segment:
-    """Reduce and join every row, and move it to the block of its cell."""
-    bounds = even_bounds(size, work.plan.blocks)
+    """Reduce and join every row as the data set does, and move it to the block of its cell. Blocks cut at `cuts`."""
+    reductions, joining, centroids = dataset.reductions, dataset.joining, dataset.centroids
+    bounds, ids = even_bounds(collection.size, blocks), list(map(shelf.put, id_arrays(collection.ids)))
 
     def send(source: tuple[int, list[Callable[[], tuple[np.ndarray, np.ndarray]]]]) -> tuple[np.ndarray, ...]:
         block, readers = source
@@ -126,7 +124,7 @@ def _reduce(
         present = _side_by_side([mask for _, mask in views], len(rows))
         features = joining.apply([values for values, _ in views], present)
         cells = nearest(features, centroids.get())[:, 0] if views else np.full(len(rows), block, np.int32)
-        return cells, rows, features, present
+        return cells, rows + first_row, features, present
 
     def receive(_: int, *arrays: np.ndarray) -> tuple[int, list[Ref]]:
         return len(arrays[0]), [shelf.put(array) for array in arrays]
@@ -183,11 +181,3 @@ def _scattered(values: np.ndarray, present: np.ndarray) -> np.ndarray:
 
 def _side_by_side(masks: Sequence[np.ndarray], rows: int) -> np.ndarray:
     return np.array(masks, bool).reshape(len(masks), rows).T
-
-
-def _id_arrays(ids: pa.Array | None) -> list[np.ndarray]:
-    if ids is None:
-        return []
-    _, offsets, text = ids.buffers()
-    ends = np.frombuffer(offsets, np.int64)[ids.offset : ids.offset + len(ids) + 1]
-    return [ends - ends[0], np.frombuffer(text, np.uint8)[ends[0] : ends[-1]]]

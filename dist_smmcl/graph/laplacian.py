@@ -49,8 +49,13 @@ def build_laplacian(
     bounds: Sequence[int],
     quality: Quality,
     shelf: Shelf,
+    base: Laplacian | None = None,
 ) -> Laplacian:
-    """Return the Laplacian of W = (A + Aᵀ)/2, where A holds the `edges` of all `sources`, less loops."""
+    """Return the Laplacian of W = (A + Aᵀ)/2, where A holds the `edges` of all `sources`, less loops.
+
+    `base` is a graph of the first rows, to which that is added.
+    """
+    earlier = [] if base is None else base.weights
 
     def send(source: Any) -> Edges:
         origins, targets, weights = edges(source)
@@ -62,6 +67,10 @@ def build_laplacian(
         indptr = np.searchsorted(rows, np.arange(bounds[block], bounds[block + 1] + 1, dtype=np.int32)).astype(np.int32)
         matrix = sparse.csr_array((weights, columns, indptr), (len(indptr) - 1, bounds[-1]))
         matrix.sum_duplicates()
+        if block < len(earlier):
+            old = earlier[block].get()
+            starts = np.pad(old.indptr, (0, matrix.shape[0] - old.shape[0]), "edge")
+            matrix += sparse.csr_array((old.data, old.indices, starts), matrix.shape)
         return shelf.put_sparse(matrix.copy()), matrix.sum(1)
 
     weights, degrees = zip(*exchange(work, sources, send, bounds, receive), strict=True)

@@ -1,6 +1,6 @@
 """Nearest neighbours, block-parallel: each row is compared with the rows of its nearest cells."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from typing import Literal
 
 import numpy as np
@@ -44,6 +44,10 @@ class Neighbours(Struct, frozen=True):
     ids: list[Ref]
     squared: list[Ref]
     quality: Quality
+    probes: int = 0
+    """The cells that each row was compared with; 0 if no fewer than all would do."""
+    appended: int = 0
+    """The last rows, which the lists of earlier rows do not know of."""
 
 
 def find_neighbours(work: Workspace, index: Index, count: int, settings: Settings, shelf: Shelf) -> Neighbours:
@@ -61,7 +65,8 @@ def find_neighbours(work: Workspace, index: Index, count: int, settings: Setting
 
     def judged(method: Literal["cells", "pynndescent"], ids: list[Ref], squared: list[Ref]) -> Neighbours:
         found = take(work, lambda block: squared[block].get(), bounds, sample)
-        return Neighbours(ids, squared, measure(method, found[:, : settings.n_neighbors], true_squared))
+        quality = measure(method, found[:, : settings.n_neighbors], true_squared)
+        return Neighbours(ids, squared, quality, probes)
 
     if probes > DESCENT_PAYS * affordable_probes(index, bounds[-1]) and bounds[-1] * width <= MOST_VALUES:
         found = judged(
@@ -74,6 +79,29 @@ def find_neighbours(work: Workspace, index: Index, count: int, settings: Setting
         if found.quality.suffices(settings) or probes >= cells:
             return found
         probes *= 2
+
+
+def extend_neighbours(
+    work: Workspace, index: Index, bounds: list[int], known: Neighbours, start: int, shelf: Shelf
+) -> Neighbours:
+    """Search for the rows from position `start` on, as widely as for the `known` rows before them."""
+    first, twin = bisect_right(bounds, start) - 1, twin_distance(index)
+    probes = known.probes or len(index.centroids.get())
+
+    def search_block(block: int) -> tuple[Ref, Ref]:
+        old, count = max(start - bounds[block], 0), known.ids[-1].get().shape[1]
+        found = Nearest(index.points[block].get()[old:], count, index.rows[block].get()[old:], twin)
+        probe_cells(found, index, probes)
+        if not old:
+            return shelf.put(found.ids), shelf.put(found.squared)
+        ids, squared = np.vstack([known.ids[block].get(), found.ids]), [known.squared[block].get(), found.squared]
+        return shelf.put(ids), shelf.put(np.vstack(squared))
+
+    ids, squared = zip(*work.map(search_block, range(first, len(index.points))), strict=True)
+    appended = known.appended + bounds[-1] - start
+    return Neighbours(
+        [*known.ids[:first], *ids], [*known.squared[:first], *squared], known.quality, known.probes, appended
+    )
 
 
 def affordable_probes(index: Index, rows: int) -> int:
@@ -90,12 +118,15 @@ def probe_cells(found: Nearest, index: Index, probes: int, first_block: int = 0)
     else:
         visitors = [np.arange(len(found.queries))] * len(centroids)
     for block in np.roll(np.arange(len(index.points)), -first_block):
-        cells, firsts, sizes = np.unique(index.cells[block].get(), return_index=True, return_counts=True)
-        visited = [each for each in zip(cells, firsts, firsts + sizes, strict=True) if len(visitors[each[0]])]
-        if visited:
+        cells = index.cells[block].get()
+        order, starts = group_by(cells, len(centroids))
+        if visited := [cell for cell in np.flatnonzero(np.diff(starts)) if len(visitors[cell])]:
             points, rows = index.points[block].get(), index.rows[block].get()
-            for cell, start, stop in visited:
-                found.offer(points[start:stop], rows[start:stop], visitors[cell])
+            if (cells[1:] < cells[:-1]).any():  # a block of several appended batches
+                points, rows = points[order], rows[order]
+            for cell in visited:
+                members = slice(starts[cell], starts[cell + 1])
+                found.offer(points[members], rows[members], visitors[cell])
 
 
 def measure(method: Literal["cells", "pynndescent"], found: np.ndarray, true: np.ndarray) -> Quality:

@@ -1,15 +1,18 @@
 """The first pass over users' views: validate and hash every row, and keep a sample to fit the reductions on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from dist_smmcl.cluster.blocks import even_bounds, spans
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.errors import InputError
-from dist_smmcl.inputs import View
+from dist_smmcl.graph.dataset import id_arrays
+from dist_smmcl.inputs import Collection, View
 from dist_smmcl.inputs.values import Block
 from dist_smmcl.store import Ref, Shelf, SparseRef, digest, fingerprint
 
@@ -60,8 +63,7 @@ class Survey:
 
 def survey(work: Workspace, view: View, size: int, blocks: int, sample: np.ndarray, shelf: Shelf) -> Survey:
     """Read a view once. `sample` holds ascending collection rows, and `size` is the number of them all."""
-    rows = view.rows if view.rows is not None or view.shape[0] == size else np.arange(view.shape[0])
-    shares = spans(even_bounds(view.shape[0], min(blocks, view.shape[0])))
+    rows, shares = _placement(view, size, blocks)
     parts = [view.part(share.start, share.stop) for share in shares]
     places = [share if rows is None else rows[share] for share in shares]
 
@@ -82,10 +84,23 @@ def survey(work: Workspace, view: View, size: int, blocks: int, sample: np.ndarr
         return digests, numbers[wanted], piece
 
     digests, sampled, pieces = zip(*work.map(read, parts, places), strict=True)
-    key = fingerprint(view.name, view.is_graph, digests, None if rows is None else digest(rows))
-    return Survey(
-        view, key, list(map(Part, parts, places, digests)), Sample(view.origin, np.concatenate(sampled), list(pieces))
-    )
+    found = Sample(view.origin, np.concatenate(sampled), list(pieces))
+    return Survey(view, _view_key(view, rows, digests), list(map(Part, parts, places, digests)), found)
+
+
+def batch_key(view_keys: Sequence[str], ids: pa.Array | None) -> str:
+    return fingerprint(view_keys, digest(*id_arrays(ids)))
+
+
+def content_key(collection: Collection, blocks: int, map_parts: Callable[..., Iterable[Any]] = map) -> str:
+    """Return the `batch_key` that surveys of the views would lead to."""
+    keys = []
+    for view in collection.views:
+        rows, shares = _placement(view, collection.size, blocks)
+        parts = [view.part(share.start, share.stop) for share in shares]
+        digests = map_parts(lambda part: [_digest(*piece) for piece in read_pieces(part)], parts)
+        keys.append(_view_key(view, rows, list(digests)))
+    return batch_key(keys, collection.ids)
 
 
 def read_pieces(view: View) -> Iterator[tuple[Block, np.ndarray]]:
@@ -100,6 +115,16 @@ def read_pieces(view: View) -> Iterator[tuple[Block, np.ndarray]]:
             present = present.copy()
             present[doubtful] &= values[doubtful].any(1)
         yield values, present
+
+
+def _placement(view: View, size: int, blocks: int) -> tuple[np.ndarray | None, list[slice]]:
+    """Return the collection rows of a view's rows, unless they are the same, and the parts that tasks read."""
+    rows = view.rows if view.rows is not None or view.shape[0] == size else np.arange(view.shape[0])
+    return rows, spans(even_bounds(view.shape[0], min(blocks, view.shape[0])))
+
+
+def _view_key(view: View, rows: np.ndarray | None, digests: Sequence[list[str]]) -> str:
+    return fingerprint(view.name, view.is_graph, digests, None if rows is None else digest(rows))
 
 
 def _digest(values: Block, present: np.ndarray) -> str:

@@ -44,8 +44,11 @@ def vet_views(work: Workspace, dataset: Dataset, seeds: np.ndarray, random_state
             for segment in dataset.segments
         ]
         centroids = shelf.put(dataset.centroids.get() * factors)
+        growth = dataset.growth and structs.replace(
+            dataset.growth, parent=fingerprint(dataset.growth.parent, variances)
+        )
         return structs.replace(
-            dataset, key=key, joining=rejoined, centroids=centroids, segments=segments, unvetted=dataset
+            dataset, key=key, joining=rejoined, centroids=centroids, segments=segments, unvetted=dataset, growth=growth
         )
 
     return work.stage("dataset vetted", key, Dataset, build)

@@ -3,7 +3,7 @@
 `pyarrow.array`, `pyarrow.scalar` and `to_numpy` each import pandas, which takes longer than a small job does.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -34,6 +34,22 @@ def from_strings(texts: Iterable[str]) -> pa.Array:
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
+
+
+def unless(values: np.ndarray, missing: np.ndarray) -> pa.Array:
+    """Return numbers with nulls where `missing` says."""
+    array, valid = from_numpy(values), pa.py_buffer(np.packbits(~missing, bitorder="little"))
+    return pa.Array.from_buffers(array.type, len(array), [valid, array.buffers()[1]])
+
+
+def named(codes: np.ndarray, names: pa.Array) -> pa.Array:
+    """Return numbers into `names` as a column of text; -1 is null."""
+    return pa.DictionaryArray.from_arrays(unless(codes, codes < 0), names)
+
+
+def batch_of(columns: Mapping[str, np.ndarray | pa.Array]) -> pa.RecordBatch:
+    arrays = [from_numpy(column) if isinstance(column, np.ndarray) else column for column in columns.values()]
+    return pa.RecordBatch.from_arrays(arrays, list(columns))
 
 
 def to_numpy(column: Column, missing: float = 0) -> np.ndarray:

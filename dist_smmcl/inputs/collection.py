@@ -26,12 +26,15 @@ class Collection:
     size: int
     ids: pa.Array | None
     """Large strings, or None when the rows are numbered from 0."""
+    sources: tuple[str, ...] = ()
+    """Arguments that open the views again from anywhere, without credentials. Arrays in memory have none."""
 
 
 def open_collection(specs: Sequence[str], graphs: Sequence[str] = ()) -> Collection:
     """Open and join the views and graphs that `[name=]path[#selector]` arguments name."""
     sources = [source for spec in specs for source in open_sources(spec, is_graph=False)]
-    return join(sources + [source for spec in graphs for source in open_sources(spec, is_graph=True)])
+    collection = join(sources + [source for spec in graphs for source in open_sources(spec, is_graph=True)])
+    return replace(collection, sources=tuple(Spec.parse(spec).portable() for spec in specs))
 
 
 def open_sources(argument: str, *, is_graph: bool) -> list[Source | EdgeList]:

@@ -136,6 +136,12 @@ class Spec:
     def origin(self) -> str:
         return self.location.origin
 
+    def portable(self) -> str:
+        """Return the argument with an absolute path, and without credentials."""
+        terms = ",".join([*self.selector, *[AS_FEATURES] * self.as_features])
+        path = self.location.path if self.location.is_local else self.origin
+        return (f"{self.name}=" if self.name else "") + path + (f"#{terms}" if terms else "")
+
     def chosen(self, names: Sequence[str]) -> list[str]:
         """Return the names that the selector asks for, in its order."""
         found = [self._find(term, names) for term in self.selector if not term.startswith("-")]

@@ -43,16 +43,21 @@ class Estimate(Struct, frozen=True):
     right: Ref
     confidence: Ref
 
-    def threshold(self, precision: float) -> float:
-        """Return the least confidence at which the lower bound on precision reaches `precision`; else infinity."""
+    def curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each confidence, descending, with the precision from there up and its lower bound."""
         from scipy.special import betaincinv
 
         order = np.argsort(-self.confidence.get(), kind="stable")
         confidence, hits = self.confidence.get()[order], np.cumsum(self.right.get()[order])
-        misses = np.arange(1, len(hits) + 1) - hits
-        lower = betaincinv(np.maximum(hits, 1e-9), misses + 1, RISK)  # Clopper and Pearson
+        counts = np.arange(1, len(hits) + 1)
+        lower = betaincinv(np.maximum(hits, 1e-9), counts - hits + 1, RISK)  # Clopper and Pearson
         last_of_ties = np.append(confidence[1:] < confidence[:-1], True)
-        return float(confidence[(lower >= precision) & last_of_ties].min(initial=np.inf))
+        return confidence[last_of_ties], (hits / counts)[last_of_ties], lower[last_of_ties]
+
+    def threshold(self, precision: float) -> float:
+        """Return the least confidence at which the lower bound on precision reaches `precision`; else infinity."""
+        confidence, _, lower = self.curve()
+        return float(confidence[lower >= precision].min(initial=np.inf))
 
     def describe(self) -> str:
         heading = f"Estimated accuracy of the collection, from {self.rows:,} audit rows"

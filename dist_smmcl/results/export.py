@@ -1,6 +1,7 @@
 """A run as a table, one row per input row, in input order."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pyarrow as pa
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.errors import InputError
 from dist_smmcl.inputs import arrow
+from dist_smmcl.results.rows import Rows
 from dist_smmcl.results.run import INFERRED, SEED, STATUSES, Run
 
 TOP_CLASSES = 3
@@ -17,40 +19,41 @@ BATCH_ROWS = 1 << 18
 def table_batches(run: Run, min_precision: float | None = None) -> Iterator[pa.RecordBatch]:
     """Yield `id,label,confidence,status,round,support`, the runners-up, the views' weights, `audit` and `accepted`."""
     threshold = None if min_precision is None else acceptance_threshold(run, min_precision)
-    positions, ids, views = run.dataset.positions(), run.dataset.ids(), list(run.dataset.view_weights())
+    rows, views = Rows(run), list(run.dataset.view_weights())
     classes = np.concatenate([block.classes.get()[:, :TOP_CLASSES].copy() for block in run.scores])
     probabilities = np.concatenate([block.probabilities.get()[:, :TOP_CLASSES].copy() for block in run.scores])
     weights = np.concatenate([block.get() for block in run.view_weights])
-    status = run.status.get()
     rounds = run.rounds.get()
-    support = run.support.get()
-    audit = np.zeros(len(positions), bool)
+    audit = np.zeros(run.dataset.size, bool)
     audit[run.audit.get()] = True
-    names, statuses = arrow.from_strings(run.classes), arrow.from_strings(STATUSES)
 
-    for rows in spans([*range(0, len(positions), BATCH_ROWS), len(positions)]):
-        at = positions[rows]
-        top, likelihood, state = classes[at].T, probabilities[at].T, status[at]
-        labels = [
-            pa.DictionaryArray.from_arrays(_unless(codes, p == 0), names)
-            for codes, p in zip(top, likelihood, strict=True)
-        ]
+    for batch in spans([*range(0, run.dataset.size, BATCH_ROWS), run.dataset.size]):
+        at = rows.positions[batch]
+        first, others = label_columns(classes[at], probabilities[at], rows.names)
         columns = {
-            "id": np.arange(rows.start, rows.stop) if ids is None else ids[rows],
-            "label": labels[0],
-            "confidence": likelihood[0],
-            "status": pa.DictionaryArray.from_arrays(arrow.from_numpy(state), statuses),
-            "round": _unless(rounds[at], rounds[at] < 0),
-            "support": support[at],
+            "id": rows.ids_of(batch),
+            **first,
+            "status": rows.statuses_of(batch),
+            "round": arrow.unless(rounds[at], rounds[at] < 0),
+            "support": rows.support[batch],
+            **others,
         }
-        for rank in range(1, len(labels)):
-            columns |= {f"label_{rank + 1}": labels[rank], f"confidence_{rank + 1}": likelihood[rank]}
         columns |= {f"weight_{name}": column.round(3) for name, column in zip(views, weights[at].T, strict=True)}
         columns["audit"] = audit[at]
         if threshold is not None:
-            columns["accepted"] = accepted(state, likelihood[0], threshold)
-        arrays = [arrow.from_numpy(column) if isinstance(column, np.ndarray) else column for column in columns.values()]
-        yield pa.RecordBatch.from_arrays(arrays, list(columns))
+            columns["accepted"] = accepted(rows.status[batch], first["confidence"], threshold)
+        yield arrow.batch_of(columns)
+
+
+def label_columns(
+    classes: np.ndarray, probabilities: np.ndarray, names: pa.Array
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the columns of the likeliest class, and those of the runners-up."""
+    first, *others = (
+        {f"label{suffix}": arrow.named(np.where(likelihood > 0, codes, -1), names), f"confidence{suffix}": likelihood}
+        for suffix, codes, likelihood in zip(("", "_2", "_3"), classes.T, probabilities.T, strict=False)
+    )
+    return first, {name: column for columns in others for name, column in columns.items()}
 
 
 def acceptance_threshold(run: Run, min_precision: float) -> float:
@@ -62,8 +65,3 @@ def acceptance_threshold(run: Run, min_precision: float) -> float:
 
 def accepted(status: np.ndarray, confidence: np.ndarray, threshold: float) -> np.ndarray:
     return (status == STATUSES.index(SEED)) | (status == STATUSES.index(INFERRED)) & (confidence >= threshold)
-
-
-def _unless(values: np.ndarray, missing: np.ndarray) -> pa.Array:
-    array, valid = arrow.from_numpy(values), pa.py_buffer(np.packbits(~missing, bitorder="little"))
-    return pa.Array.from_buffers(array.type, len(array), [valid, array.buffers()[1]])

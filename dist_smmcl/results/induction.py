@@ -1,44 +1,65 @@
 """Labels for new rows from a finished run: a weighted vote of their nearest rows in the joined views."""
 
-import numpy as np
+from collections.abc import Iterator
 
-from dist_smmcl.cluster.blocks import by_block
+import numpy as np
+import pyarrow as pa
+
+from dist_smmcl.cluster.blocks import by_block, spans
 from dist_smmcl.curriculum.scores import normalised, spread
-from dist_smmcl.errors import InputError
 from dist_smmcl.graph.neighbours import affordable_probes, probe_cells
 from dist_smmcl.graph.survey import read_pieces
 from dist_smmcl.graph.weights import gaussian_weights
-from dist_smmcl.inputs import View
+from dist_smmcl.inputs import Collection, arrow
+from dist_smmcl.inputs.batches import matched
 from dist_smmcl.linalg.nearest import Nearest
-from dist_smmcl.results.run import Run
+from dist_smmcl.linalg.top import top_columns
+from dist_smmcl.results.export import TOP_CLASSES, label_columns
+from dist_smmcl.results.run import INFERRED, STATUSES, UNREACHED, Run
+
+BATCH_VALUES = 1 << 24
 
 
-def predict_probabilities(run: Run, views: list[View]) -> np.ndarray:
-    """Return (rows, classes) for the run's feature views, in their order. A row with no labelled neighbour is zero."""
+def predict_probabilities(run: Run, rows: Collection) -> Iterator[np.ndarray]:
+    """Yield (rows, classes) in batches, given the run's views of features. A row with no labelled neighbour is zero."""
+    if run.adaptation is not None and not run.dataset.names:
+        yield run.adaptation.probabilities(rows.views)
+        return
     dataset, index = run.dataset, run.dataset.index()
-    if not views or len(views) != len(dataset.reductions):
-        raise InputError(
-            f"got {len(views)} views of features, but the run has {len(dataset.reductions)}. Give the same ones."
-        )
-    reduced, present = [], []
-    for view, reduction in zip(views, dataset.reductions, strict=True):
-        if view.shape[1] != reduction.input_width:
-            raise InputError(
-                f"{view.origin} has {view.shape[1]} features, "
-                f"but SMMCL is expecting {reduction.input_width} features as input."
-            )
-        values, has = zip(*((reduction.apply(values), has) for values, has in read_pieces(view)), strict=True)
-        reduced.append(np.concatenate(values))
-        present.append(np.concatenate(has))
+    views = matched(rows, dataset.names, [reduction.input_width for reduction in dataset.reductions]).views
+    reduced = [np.zeros((rows.size, reduction.width), run.settings.dtype) for reduction in dataset.reductions]
+    present = np.zeros((rows.size, len(views)), bool)
+    for view, reduction, out, has in zip(views, dataset.reductions, reduced, present.T, strict=True):
+        places = np.arange(view.shape[0]) if view.rows is None else view.rows
+        for values, mask in read_pieces(view):
+            at, places = places[: len(mask)], places[len(mask) :]
+            out[at], has[at] = reduction.apply(values), mask
 
-    found = Nearest(dataset.joining.apply(reduced, np.stack(present, 1)), run.settings.n_neighbors)
-    probe_cells(found, index, affordable_probes(index, dataset.size))
-    weights = gaussian_weights(found.squared) * np.any(present, 0)[:, None]
-    votes = np.zeros((len(weights), len(run.classes)), np.float32)
-    for ids, column in zip(found.ids.T, weights.T, strict=True):
-        for scores, start, rows in zip(run.scores, dataset.bounds, by_block(ids, dataset.bounds), strict=False):
-            own = ids[rows] - start
-            votes[rows] += column[rows, None] * spread(
-                scores.classes.get()[own], scores.probabilities.get()[own], len(run.classes)
-            )
+    for batch in spans([*range(0, rows.size, BATCH_VALUES // max(len(run.classes), 64)), rows.size]):
+        points = dataset.joining.apply([view[batch] for view in reduced], present[batch])
+        found = Nearest(points, run.settings.n_neighbors)
+        probe_cells(found, index, affordable_probes(index, dataset.size))
+        yield _vote(run, found.ids, gaussian_weights(found.squared) * present[batch].any(1, keepdims=True))
+
+
+def prediction_batches(run: Run, rows: Collection) -> Iterator[pa.RecordBatch]:
+    """Yield `id,label,confidence,status` and the runners-up."""
+    names, statuses, start = arrow.from_strings(run.classes), arrow.from_strings(STATUSES), 0
+    for probabilities in predict_probabilities(run, rows):
+        batch = slice(start, start := start + len(probabilities))
+        first, others = label_columns(*top_columns(probabilities, min(TOP_CLASSES, len(names))), names)
+        status = np.where(probabilities.any(1), STATUSES.index(INFERRED), STATUSES.index(UNREACHED))
+        ids = np.arange(batch.start, batch.stop) if rows.ids is None else rows.ids[batch]
+        yield arrow.batch_of({"id": ids, **first, "status": arrow.named(status, statuses), **others})
+
+
+def _vote(run: Run, neighbours: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    votes, bounds = np.zeros((len(weights), len(run.classes)), np.float32), run.dataset.bounds
+    for scores, start, edges in zip(run.scores, bounds, by_block(neighbours.ravel(), bounds), strict=False):
+        if len(edges):
+            classes, probabilities = scores.classes.get(), scores.probabilities.get()
+            for rank in range(neighbours.shape[1]):
+                rows = edges[edges % neighbours.shape[1] == rank] // neighbours.shape[1]
+                own = neighbours[rows, rank] - start
+                votes[rows] += weights[rows, rank, None] * spread(classes[own], probabilities[own], votes.shape[1])
     return normalised(votes)

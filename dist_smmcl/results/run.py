@@ -45,6 +45,16 @@ class Run(Struct, frozen=True):
     seconds: dict[str, float]
     adaptation: Adaptation | None = None
     """The model of a run that GSL labelled."""
+    stages: list[str] = []
+    """The commits that a later run on these rows can reuse, and that pruning therefore keeps."""
+    published: float = 0.0
+    """Seconds since the epoch."""
+
+    @property
+    def method(self) -> str:
+        if self.adaptation is not None:
+            return "gsl"
+        return self.settings.preset if self.settings.method == "smmcl" else self.settings.method
 
 
 @dataclass(frozen=True)

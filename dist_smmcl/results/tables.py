@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -27,10 +27,23 @@ _ZARR_CHUNK_ROWS = 2**18
 
 def check_target(target: str) -> None:
     """Raise an InputError if a table cannot be written to `target`."""
+    _check(target, _WRITERS)
+
+
+def check_page(target: str) -> None:
+    _check(target, (".html", ".htm"))
+
+
+def write_page(html: str, target: str) -> None:
+    check_page(target)
+    _replace(target, lambda draft: draft.write_text(html, "utf-8"))
+
+
+def _check(target: str, suffixes: Collection[str]) -> None:
     location = Location.of(target)
     suffix = _suffix(location)
-    if suffix not in _WRITERS:
-        raise InputError(f"{location.origin}: the output's name must end in one of {', '.join(_WRITERS)}.")
+    if suffix not in suffixes:
+        raise InputError(f"{location.origin}: the output's name must end in one of {', '.join(suffixes)}.")
     if location.is_local:
         path = Path(location.path).resolve()
         if not path.parent.is_dir():
@@ -50,16 +63,20 @@ def check_target(target: str) -> None:
 def write_table(batches: Iterable[pa.RecordBatch | pa.Table], target: str) -> None:
     """Write batches with the same columns, in the format that the suffix names. A failure leaves the previous table."""
     check_target(target)
-    location = Location.of(target)
     tables = (pa.Table.from_batches([batch]) if isinstance(batch, pa.RecordBatch) else batch for batch in batches)
     first = next(tables, None)
     if first is None:
         raise ValueError("A table needs at least one batch, which may be empty.")
+    _replace(target, partial(_WRITERS[_suffix(Location.of(target))], chain([first], tables)))
+
+
+def _replace(target: str, write: Callable[[Path], object]) -> None:
+    location = Location.of(target)
     path = Path(location.path).resolve()
     # A local draft is beside its target because a rename is atomic only within one file system.
     with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.parent if location.is_local else None) as folder:
         draft = Path(folder) / "draft"
-        _WRITERS[_suffix(location)](chain([first], tables), draft)
+        write(draft)
         if location.is_local:
             _move_into_place(draft, path)
         else:

@@ -1,10 +1,11 @@
 """The Zarr layout: checked arrays, and the commits that make them visible."""
 
 from dist_smmcl.store.arrays import SCRATCH, Held, Ref, Shelf, SparseRef, cache, digest
-from dist_smmcl.store.commits import Store, fingerprint, in_memory
+from dist_smmcl.store.commits import HELD, Store, commit_path, fingerprint, in_memory
 from dist_smmcl.store.objects import store_failures
 
 __all__ = [
+    "HELD",
     "SCRATCH",
     "Held",
     "Ref",
@@ -12,6 +13,7 @@ __all__ = [
     "SparseRef",
     "Store",
     "cache",
+    "commit_path",
     "digest",
     "fingerprint",
     "in_memory",

@@ -17,6 +17,7 @@ from dist_smmcl.store.arrays import Held, Ref, Shelf, Stored
 from dist_smmcl.store.objects import objects_at
 
 FORMAT = 1
+HELD = "held"
 T = TypeVar("T")
 
 
@@ -28,6 +29,14 @@ class _Envelope(msgspec.Struct):
 def fingerprint(*parts: Any) -> str:
     """Return the key of a stage from its settings and the keys or digests of its inputs."""
     return xxhash.xxh3_128_hexdigest(msgspec.json.encode(parts, order="deterministic"))
+
+
+def commit_path(kind: str, key: str) -> str:
+    return f"commits/{kind}/{key}.json"
+
+
+def run_path(number: int) -> str:
+    return f"runs/{number:06}.json"
 
 
 class Store:
@@ -47,11 +56,11 @@ class Store:
         if folder is not None and not folder.is_dir():
             raise foreign
         self._objects = objects_at(self.location)
-        if create and not self._list("", limit=1):
+        if create and not next(obstore.list(self._objects, chunk_size=1), []):
             group = {"zarr_format": 3, "node_type": "group", "attributes": {"dist_smmcl": {"format": FORMAT}}}
             self._create("zarr.json", json.dumps(group).encode())
         try:
-            version = json.loads(self._get("zarr.json") or b"")["attributes"]["dist_smmcl"]["format"]
+            version = json.loads(self.get("zarr.json") or b"")["attributes"]["dist_smmcl"]["format"]
         except (ValueError, KeyError, TypeError):
             raise foreign from None
         if version != FORMAT:
@@ -65,45 +74,68 @@ class Store:
 
     def find(self, kind: str, key: str, record_type: type[T]) -> T | None:
         """Return the record committed under `key`, if any."""
-        return self._read(f"commits/{kind}/{key}.json", record_type)
+        return self.read(commit_path(kind, key), record_type)
 
     def commit(self, kind: str, key: str, record: T) -> T:
         """Commit `record` under `key`, and return it, or the record of an attempt that got there first."""
-        if self._create(f"commits/{kind}/{key}.json", _encode(record)):
+        if self._create(commit_path(kind, key), _encode(record)):
             return record
         return self.find(kind, key, type(record)) or record
 
     def runs(self) -> list[int]:
         """Return the numbers of the published runs, oldest first."""
-        return sorted(int(stem) for path in self._list("runs") if (stem := Path(path).stem).isdigit())
+        return sorted(int(stem) for path in self.paths("runs") if (stem := Path(path).stem).isdigit())
 
-    def run(self, record_type: type[T], number: int | None = None) -> T:
-        """Return a published run, by default the latest."""
-        record = self._read(f"runs/{number or max(self.runs(), default=0):06}.json", record_type)
-        if record is None:
-            raise InputError(
-                f"{self.location} has no finished run{f' {number}' if number else ''}. Run `label` with --view."
-            )
-        return record
+    def latest(self) -> int:
+        """Return the number of the latest run, or 0."""
+        return max(self.runs(), default=0)
 
-    def publish(self, record: Any) -> int:
-        """Make `record` the latest run, and return its number."""
-        while True:
-            number = max(self.runs(), default=0) + 1
-            if self._create(f"runs/{number:06}.json", _encode(record)):
-                return number
+    def path_of(self, number: int | str | None) -> str:
+        """Return where a run is recorded: by default the latest, or else the one HELD back since then."""
+        if number == HELD:
+            return f"{HELD}/{self.latest():06}.json"
+        return run_path(self.latest() if number is None else int(number))
+
+    def run(self, record_type: type[T], number: int | str | None = None) -> T:
+        """Return a run, by default the latest published one."""
+        if (record := self.read(self.path_of(number), record_type)) is not None:
+            return record
+        if number is None:
+            raise InputError(f"{self.location} has no finished run. Run `label` with --view.")
+        raise InputError(f"{self.location} has no run {number!r}. `dist-smmcl status` lists its runs.")
+
+    def publish(self, record: Any, after: int) -> bool:
+        """Make `record` the run that follows the number `after`, unless another job has published one first."""
+        return self._create(run_path(after + 1), _encode(record))
+
+    def hold(self, record: Any) -> None:
+        """Keep a run for inspection until the next one is published or held."""
+        self.put(self.path_of(HELD), _encode(record))
 
     def discard(self, shelf: Shelf) -> None:
         """Delete all that is on a shelf."""
         # Scratch that stays behind does no harm, and the failure that is being cleaned up after matters more.
         with suppress(OSError, BaseError):
-            obstore.delete(self._objects, self._list(shelf.prefix))
+            self.delete(self.paths(shelf.prefix))
 
-    def _list(self, prefix: str, limit: int | None = None) -> list[str]:
-        listing = obstore.list(self._objects, prefix or None, chunk_size=limit or 1000)
-        return [entry["path"] for entry in (next(listing, []) if limit else listing.collect())]
+    def paths(self, prefix: str) -> list[str]:
+        return list(self.sizes(prefix))
 
-    def _get(self, path: str) -> bytes | None:
+    def sizes(self, prefix: str) -> dict[str, int]:
+        return {
+            entry["path"]: entry["size"] for entry in obstore.list(self._objects, prefix, chunk_size=1000).collect()
+        }
+
+    def put(self, path: str, content: bytes) -> None:
+        obstore.put(self._objects, path, content, use_multipart=False)
+
+    def delete(self, paths: list[str]) -> None:
+        try:
+            obstore.delete(self._objects, paths)
+        except FileNotFoundError:  # another process is deleting them too, and the rest can wait
+            return
+
+    def get(self, path: str) -> bytes | None:
         try:
             return bytes(obstore.get(self._objects, path).bytes())
         except FileNotFoundError:
@@ -116,8 +148,8 @@ class Store:
             return False
         return True
 
-    def _read(self, path: str, record_type: type[T]) -> T | None:
-        content = self._get(path)
+    def read(self, path: str, record_type: type[T]) -> T | None:
+        content = self.get(path)
         if content is None:
             return None
         with suppress(ValueError):

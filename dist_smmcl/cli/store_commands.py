@@ -1,0 +1,103 @@
+"""What the commands on a store do."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import pyarrow as pa
+
+from dist_smmcl import result
+from dist_smmcl.batch import check_output
+from dist_smmcl.errors import InputError
+from dist_smmcl.inputs import open_collection
+from dist_smmcl.inputs.locations import Location
+from dist_smmcl.inputs.seed_files import read_entries
+from dist_smmcl.request import Request
+from dist_smmcl.results.export import table_batches
+from dist_smmcl.results.induction import prediction_batches
+from dist_smmcl.results.tables import check_page, write_table
+from dist_smmcl.store import store_failures
+
+PRINTED_ROWS, PRINTED_WIDTH = 10, 60
+Number = int | str | None
+
+
+def status(_: Request, store: str) -> None:
+    print(result.status(store))
+
+
+def prune(_: Request, store: str, keep: int) -> None:
+    print(result.prune(store, keep))
+
+
+def export(request: Request, store: str, out: str, run: Number = None) -> None:
+    with store_failures(store):
+        write_table(table_batches(result.open_run(store, run).run, request.min_precision or None), out)
+
+
+def predict(request: Request, store: str, out: str, run: Number = None) -> None:
+    check_output(out, request.views)
+    with store_failures(store):
+        write_table(prediction_batches(result.open_run(store, run).run, open_collection(request.views)), out)
+
+
+def report(request: Request, store: str, out: str, run: Number = None, show: Sequence[str] = ()) -> None:
+    check_page(out)
+    replace(result.open_run(store, run), placement=request).report(show).save(out)
+    print(f"The report is {Location.of(out).origin}.")
+
+
+def suggest(
+    _: Request,
+    store: str,
+    out: str,
+    run: Number = None,
+    count: int | None = None,
+    audit: int = 0,
+    show: Sequence[str] = (),
+) -> None:
+    _check_listing(out, show)
+    table = result.open_run(store, run).batch_table(count, audit, show)
+    write_table([table], out)
+    print(
+        f"Fill in the column `label` for the {len(table):,} rows of {Location.of(out).origin}, and add it to --labels."
+    )
+
+
+def suspects(request: Request, store: str, out: str = "", run: Number = None, show: Sequence[str] = ()) -> None:
+    _check_listing(out, show)
+    _list(replace(result.open_run(store, run), placement=request).suspects_table(show), out)
+
+
+def diff(
+    _: Request, store: str, out: str = "", run: Number = None, since: int | None = None, show: Sequence[str] = ()
+) -> None:
+    _check_listing(out, show)
+    changes = result.open_run(store, run).diff(since, show)
+    print(changes)
+    _list(changes.table, out)
+
+
+def _check_listing(out: str, show: Sequence[str]) -> None:
+    """Refuse to replace a table that has labels in it, such as yesterday's batch."""
+    if not out:
+        return
+    check_output(out, list(show))
+    labelled = 0
+    with suppress(InputError):
+        labelled = len(read_entries(out, None).labels)
+    if labelled:
+        raise InputError(
+            f"{Location.of(out).origin} has {labelled:,} labels, which would be lost. Give --out another name."
+        )
+
+
+def _list(table: pa.Table, out: str) -> None:
+    """Write a table, or else print its first rows."""
+    if out:
+        write_table([table], out)
+    elif len(table):
+        first = table.slice(0, PRINTED_ROWS).to_pandas().dropna(axis=1, how="all")
+        print(first.to_string(index=False, na_rep="", float_format="{:.3f}".format, max_colwidth=PRINTED_WIDTH))
+        if len(table) > PRINTED_ROWS:
+            print(f"--out FILE writes all {len(table):,} rows.")
