@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from dist_smmcl.cluster.blocks import spans
@@ -92,6 +93,11 @@ tolerance, dtype, block_rows, random_state : default=None
         self.alpha, self.beta, self.gamma, self.theta, self.probes = alpha, beta, gamma, theta, probes
         self.order, self.tolerance, self.dtype, self.block_rows = order, tolerance, dtype, block_rows
         self.random_state, self.class_shares, self.store, self.verbose = random_state, class_shares, store, verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def fit(self, X: Any, y: Any, *, audit: Any = None, store: str | Path | None = None) -> "SMMCL":
         """Label all rows.

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import zarr
 from sklearn.base import clone
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dist_smmcl import SMMCL, InputError
 from dist_smmcl.settings import Settings
@@ -73,3 +74,21 @@ def test_the_frame_agrees_with_the_attributes():
 def test_a_bad_setting_is_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         SMMCL(**bad).fit(VIEWS, Y)
+
+
+MINUS_ONE_IS_A_CLASS = {"check_classifiers_classes": "-1 marks an unlabelled row"}
+
+
+@parametrize_with_checks([SMMCL()], expected_failed_checks=lambda _: MINUS_ONE_IS_A_CLASS)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("views", [VIEWS[:1], VIEWS], ids=["one view", "two side by side"])
+def test_parallel_post_fit_predicts_block_by_block(views):
+    from dask_ml.wrappers import ParallelPostFit
+
+    model = SMMCL().fit(views, Y)
+    wrapped, new = ParallelPostFit(model), da.from_array(np.hstack(views), chunks=(250, -1))
+    np.testing.assert_array_equal(wrapped.predict(new).compute(), model.predict(views))
+    np.testing.assert_allclose(wrapped.predict_proba(new).compute(), model.predict_proba(views), atol=1e-4)

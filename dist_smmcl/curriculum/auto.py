@@ -6,7 +6,8 @@ from msgspec import structs
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.curriculum.grading import grade
 from dist_smmcl.curriculum.guide import GUIDE_SHARE
-from dist_smmcl.curriculum.learners import Classroom, Lesson
+from dist_smmcl.curriculum.inducer import Inducer
+from dist_smmcl.curriculum.learners import Classroom, Learners, Lesson
 from dist_smmcl.curriculum.loop import Assessment, Curriculum, Round
 from dist_smmcl.curriculum.rank_teacher import assess
 from dist_smmcl.curriculum.rehearsal import Rehearsal
@@ -67,9 +68,17 @@ class AutoParts:
             guide = self.classroom.guide(lesson) if number and self.classroom.uses_features else None
             graph = self.problem.graphs[0] if guide is None else self._guided_graph(guide, scratch)
             (learners,) = self.classroom.fit(graph, [lesson], guide, scratch)
-            scores = grade(self.work, self.problem, learners, self.rehearsal, final, shelf)
+            scores, bias = grade(self.work, self.problem, learners, self.rehearsal, final, shelf)
+            inducer = self._inducer(learners, bias, shelf) if final else None
         current = Round.of(self.work, number, scores, admitted, learners.potentials[0].iterations, shelf)
-        return structs.replace(current, finished=final, opinions=opinions)
+        return structs.replace(current, finished=final, opinions=opinions, inducer=inducer)
+
+    def _inducer(self, learners: Learners, bias: np.ndarray, shelf: Shelf) -> Inducer | None:
+        if learners.ridge is None:
+            return None
+        ridge, graph = self.rehearsal.weights[:2]
+        model = learners.ridge.get().shelved(shelf)
+        return Inducer(model, ridge * learners.walk.nearness, graph, shelf.put(bias), self.rehearsal.sharpness)
 
     def _guided_graph(self, guide: np.ndarray, shelf: Shelf) -> Laplacian:
         """Re-rank each row's known neighbours under the guided metric."""

@@ -17,8 +17,11 @@ BIAS_ROWS = 10_000
 
 def grade(
     work: Workspace, problem: Problem, learners: Learners, rehearsal: Rehearsal, final: bool, shelf: Shelf
-) -> list[Scores]:
-    """Return calibrated probabilities if `final`. Before that, the teachers need only the top few, among themselves."""
+) -> tuple[list[Scores], np.ndarray]:
+    """Return the scores, and the term that balanced each class.
+
+    If `final` they are calibrated probabilities. Before that, the teachers need only the top few, among themselves.
+    """
     classes, size, sharpness = problem.classes, problem.dataset.size, rehearsal.sharpness
     kept = kept_classes(size, classes) if final else min(FEWEST_KEPT, classes)
     weights = np.array(rehearsal.weights[: 1 + len(learners.potentials)], problem.settings.dtype)
@@ -53,4 +56,4 @@ def grade(
         fused, top, values = zip(*work.map(fuse_block, range(len(nearest)), nearest), strict=True)
         counts = np.bincount(problem.seeds[problem.seeds >= 0], minlength=classes)
         bias = class_bias(np.concatenate(top), np.concatenate(values), counts, problem.shares).astype(weights.dtype)
-        return work.map(balance_block, fused)
+        return work.map(balance_block, fused), bias

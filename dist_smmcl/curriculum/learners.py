@@ -74,7 +74,7 @@ class Learners:
         degrees = [ref.get()[self.bounds[block] : self.bounds[block + 1]] for ref in self.degrees]
         labels, strengths = self.sources.labels[block].get(), self.sources.strengths[block].get()
         features, classes = self.features[block].get(), sum(piece.shape[1] for piece in potentials[0])
-        ridge = None if self.ridge is None else self.ridge()
+        ridge = None if self.ridge is None else self.ridge.get()
         for start in range(0, len(labels if rows is None else rows), CHUNK_ROWS):
             at = slice(start, start + CHUNK_ROWS) if rows is None else rows[start : start + CHUNK_ROWS]
             scores = np.zeros((1 + len(degrees), len(labels[at]), classes), features.dtype)

@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.admm import merge
+from dist_smmcl.curriculum.inducer import Inducer
 from dist_smmcl.curriculum.scores import Scores
 from dist_smmcl.settings import Settings
 from dist_smmcl.store import Ref, Shelf, fingerprint
@@ -41,6 +42,7 @@ class Round(Struct, frozen=True):
     opinions: list[Ref]
     """For each block, the weights that Eq. 26 gives the teachers. Empty if the parts keep none."""
     summary: Summary
+    inducer: Inducer | None = None
 
     @classmethod
     def of(

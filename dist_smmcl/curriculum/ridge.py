@@ -1,15 +1,15 @@
 """Kernel ridge regression on the seeds. Learned rows reach it only through the guided metric."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 from numba import njit
 from scipy import linalg
 
 from dist_smmcl.curriculum.guide import GUIDE_SHARE
 from dist_smmcl.linalg.grouping import group_sums
-from dist_smmcl.store import Shelf
+from dist_smmcl.store import Ref, Shelf
 
 GAMMA, PENALTY = 0.15, 0.03
 LANDMARKS = 1024
@@ -55,13 +55,21 @@ class Ridge:
         return np.clip(scores, -1, 1, out=scores)
 
     def shelved(self, shelf: Shelf) -> "ShelvedRidge":
-        """Return a small function that loads this model, so that tasks need not carry it."""
-        guide, narrow = self.kernel.guide, self.kernel.narrow
-        landmarks, coefficients = shelf.put(self.kernel.landmarks), shelf.put(self.coefficients)
-        return lambda: Ridge(Kernel(landmarks.get(), guide, narrow), coefficients.get())
+        guide = None if self.kernel.guide is None else shelf.put(self.kernel.guide)
+        return ShelvedRidge(shelf.put(self.kernel.landmarks), guide, self.kernel.narrow, shelf.put(self.coefficients))
 
 
-ShelvedRidge = Callable[[], Ridge]
+class ShelvedRidge(Struct, frozen=True):
+    """A model as references, so that tasks and records need not carry it."""
+
+    landmarks: Ref
+    guide: Ref | None
+    narrow: float
+    coefficients: Ref
+
+    def get(self) -> Ridge:
+        guide = None if self.guide is None else self.guide.get()
+        return Ridge(Kernel(self.landmarks.get(), guide, self.narrow), self.coefficients.get())
 
 
 def fit_ridge(

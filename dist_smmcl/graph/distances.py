@@ -24,7 +24,9 @@ def neighbour_distances(
     for other, among in enumerate(by_block(flat, bounds)):
         if len(among):
             theirs, sources, targets = points[other].get(), among // ids.shape[1], flat[among] - bounds[other]
-            squared.ravel()[among] = _distances(own, theirs, sources, targets, metric[0], metric[1].astype(own.dtype))
+            squared.ravel()[among] = pair_distances(
+                own, theirs, sources, targets, metric[0], metric[1].astype(own.dtype)
+            )
     return squared
 
 
@@ -35,7 +37,7 @@ def closest(ids: np.ndarray, squared: np.ndarray, count: int) -> tuple[np.ndarra
 
 
 @njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
-def _distances(
+def pair_distances(
     own: np.ndarray, theirs: np.ndarray, sources: np.ndarray, targets: np.ndarray, first: int, factors: np.ndarray
 ) -> np.ndarray:
     squared = np.empty(len(sources), own.dtype)

@@ -97,7 +97,9 @@ def _labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if values.dtype.kind == "U" and isinstance(y, list | tuple):  # NumPy would spell a NaN among text as 'nan'.
         values = values if all(isinstance(label, str) for label in y) else np.array(y, object)
     if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
+        from sklearn.utils import column_or_1d
+
+        values = column_or_1d(values, warn=True)
     if values.dtype.kind in "iu":
         return values, values != -1
     if values.dtype.kind == "f":

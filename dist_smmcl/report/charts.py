@@ -61,7 +61,7 @@ def curriculum(rows: Rows) -> str | None:
     axes.set_xticks(ticks, ["never" if each == len(rows.run.history) else str(each) for each in ticks])
     axes.set_ylim(0, 1.2)
     axes.set_yticks(np.linspace(0, 1, 6))
-    axes.legend(frameon=False, ncols=2, loc="upper center", columnspacing=1)
+    axes.legend(frameon=False, ncols=2, loc="upper center", columnspacing=1, fontsize="small")
     return _address(axes)
 
 
@@ -72,7 +72,8 @@ def admm(history: Sequence[Summary]) -> str | None:
         return None
     axes = _axes("iteration", "candidates not yet converged")
     for number, settled in rounds.items():
-        axes.plot(1 - settled / settled[-1], label=f"round {number}" if number <= LEGEND_ROUNDS else None)
+        name = f"round {number}" if number <= LEGEND_ROUNDS else None
+        axes.plot(1 - settled / settled[-1], label=name, linewidth=5 / number)  # rounds often coincide
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(frameon=False)
     return _address(axes)

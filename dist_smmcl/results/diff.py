@@ -14,6 +14,7 @@ from dist_smmcl.results.export import acceptance_threshold
 from dist_smmcl.results.rows import Rows
 from dist_smmcl.results.run import Run
 from dist_smmcl.results.shown import listing
+from dist_smmcl.results.support import LOW_SUPPORT
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,26 +77,30 @@ class Diff:
         A row that the user has labelled since is left out.
         """
         threshold = np.inf if min_precision is None else acceptance_threshold(self.before.run, min_precision)
-        accepted = self.before.inferred & (self.before.confidence >= (CONFIDENT if np.isinf(threshold) else threshold))
+        accepted = self.before.confidence >= threshold
+        if np.isinf(threshold):  # a row with little support may be of a class that is only now getting a seed
+            accepted = (self.before.confidence >= CONFIDENT) & (self.before.support >= LOW_SUPPORT)
+        accepted &= self.before.inferred
         accepted[self._old[self.after.is_seed[self._new]]] = False
         return int(accepted.sum() - accepted[self._old[~self._differs]].sum()), int(accepted.sum())
 
-    def audited(self) -> tuple[float, float, int] | None:
-        """Return both runs' accuracy on the later one's audit rows that neither was shown, and their number."""
+    def audited(self) -> np.ndarray:
+        """Return which of the later run's audit rows each run got right, shape (2, rows). Neither was shown them."""
         now = self.after.audit_hits[self._new]
         then = np.where(self.before.is_seed[self._old], self.before.audit_hits[self._old], ~self._differs)
         # An audit row whose own label was corrected was scored against two different answers.
         common = (now >= 0) & (then >= 0) & ~(self.before.is_seed[self._old] & self._differs)
-        return (float(then[common].mean()), float(now[common].mean()), int(common.sum())) if common.any() else None
+        return np.stack([then[common], now[common]])
 
     def __repr__(self) -> str:
         lines = [
             f"{self.changed:,} of {len(self._new):,} labels changed ({self.changed / max(len(self._new), 1):.1%}); "
             f"{self.added:,} rows are new, and {self.removed:,} are gone",
-            "{:,} of {:,} confident rows changed".format(*self.accepted_changes()),
+            "{:,} of {:,} accepted rows changed".format(*self.accepted_changes()),
         ]
-        if audited := self.audited():
-            lines.append("Accuracy on {2:,} audit rows: {0:.1%} before, {1:.1%} after".format(*audited))
+        then, now = self.audited()
+        if len(now):
+            lines.append(f"Accuracy on {len(now):,} audit rows: {then.mean():.1%} before, {now.mean():.1%} after")
         for flow in self.flow_table.slice(0, LISTED_FLOWS).to_pylist():
             lines.append(f"{flow['rows']:>9,}  {flow['before'] or '(unreached)'} -> {flow['after'] or '(unreached)'}")
         if len(self.flow_table) > LISTED_FLOWS:
@@ -115,11 +120,12 @@ class Gate:
         if self.max_accuracy_drop is None and self.max_changed is None:
             return []
         diff, objections = Diff(before, after), []
-        if self.max_accuracy_drop is not None and (audited := diff.audited()):
-            then, now, rows = audited
-            if round(then - now, 9) > self.max_accuracy_drop:
-                objections.append(f"accuracy on {rows:,} audit rows fell from {then:.1%} to {now:.1%}")
-        if self.max_changed is not None:
+        then, now = diff.audited()
+        gain = int(now.sum()) - int(then.sum())
+        if self.max_accuracy_drop is not None and -gain > self.max_accuracy_drop * len(now):
+            objections.append(f"accuracy on {len(now):,} audit rows fell from {then.mean():.1%} to {now.mean():.1%}")
+        # Changes are welcome if the audit shows a gain that chance cannot explain (McNemar's test).
+        if self.max_changed is not None and gain <= 2 * np.sqrt((then != now).sum()):
             changed, accepted = diff.accepted_changes(self.min_precision)
             if changed > self.max_changed * accepted:
                 objections.append(f"{changed:,} of {accepted:,} accepted rows ({changed / accepted:.1%}) changed")

@@ -1,4 +1,4 @@
-"""Labels for new rows from a finished run: a weighted vote of their nearest rows in the joined views."""
+"""Labels for new rows from a finished run: a vote of their nearest rows, fused with the run's ridge model."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from dist_smmcl.cluster.blocks import by_block, spans
+from dist_smmcl.curriculum.guide import GUIDE_SHARE
+from dist_smmcl.curriculum.methods import CANDIDATES_PER_NEIGHBOUR
+from dist_smmcl.curriculum.ridge import LANDMARKS
 from dist_smmcl.curriculum.scores import normalised, spread
+from dist_smmcl.graph.distances import closest, pair_distances
 from dist_smmcl.graph.neighbours import affordable_probes, probe_cells
 from dist_smmcl.graph.survey import read_pieces
 from dist_smmcl.graph.weights import gaussian_weights
@@ -17,7 +21,7 @@ from dist_smmcl.linalg.top import top_columns
 from dist_smmcl.results.export import TOP_CLASSES, label_columns
 from dist_smmcl.results.run import INFERRED, STATUSES, UNREACHED, Run
 
-BATCH_VALUES = 1 << 24
+BATCH_VALUES = 1 << 25
 
 
 def predict_probabilities(run: Run, rows: Collection) -> Iterator[np.ndarray]:
@@ -25,7 +29,7 @@ def predict_probabilities(run: Run, rows: Collection) -> Iterator[np.ndarray]:
     if run.adaptation is not None and not run.dataset.names:
         yield run.adaptation.probabilities(rows.views)
         return
-    dataset, index = run.dataset, run.dataset.index()
+    dataset = run.dataset
     views = matched(rows, dataset.names, [reduction.input_width for reduction in dataset.reductions]).views
     reduced = [np.zeros((rows.size, reduction.width), run.settings.dtype) for reduction in dataset.reductions]
     present = np.zeros((rows.size, len(views)), bool)
@@ -35,11 +39,11 @@ def predict_probabilities(run: Run, rows: Collection) -> Iterator[np.ndarray]:
             at, places = places[: len(mask)], places[len(mask) :]
             out[at], has[at] = reduction.apply(values), mask
 
-    for batch in spans([*range(0, rows.size, BATCH_VALUES // max(len(run.classes), 64)), rows.size]):
+    for batch in spans([*range(0, rows.size, BATCH_VALUES // max(len(run.classes), LANDMARKS)), rows.size]):
         points = dataset.joining.apply([view[batch] for view in reduced], present[batch])
-        found = Nearest(points, run.settings.n_neighbors)
-        probe_cells(found, index, affordable_probes(index, dataset.size))
-        yield _vote(run, found.ids, gaussian_weights(found.squared) * present[batch].any(1, keepdims=True))
+        neighbours, squared = _neighbours(run, points)
+        votes = _vote(run, neighbours, gaussian_weights(squared) * present[batch].any(1, keepdims=True))
+        yield votes if run.inducer is None else run.inducer.fuse(points, votes)
 
 
 def prediction_batches(run: Run, rows: Collection) -> Iterator[pa.RecordBatch]:
@@ -51,6 +55,27 @@ def prediction_batches(run: Run, rows: Collection) -> Iterator[pa.RecordBatch]:
         status = np.where(probabilities.any(1), STATUSES.index(INFERRED), STATUSES.index(UNREACHED))
         ids = np.arange(batch.start, batch.stop) if rows.ids is None else rows.ids[batch]
         yield arrow.batch_of({"id": ids, **first, "status": arrow.named(status, statuses), **others})
+
+
+def _neighbours(run: Run, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions and squared distances of the nearest rows, under the run's guided metric if it has one."""
+    dataset, index, count = run.dataset, run.dataset.index(), run.settings.n_neighbors
+    guide = None if run.inducer is None else run.inducer.ridge.get().kernel.guide
+    found = Nearest(points, count if guide is None else CANDIDATES_PER_NEIGHBOUR * count)
+    probe_cells(found, index, affordable_probes(index, dataset.size))
+    if guide is None:
+        return found.ids, found.squared
+    projected, squared = points @ guide, (1 - GUIDE_SHARE) * found.squared
+    for block, start, edges in zip(
+        dataset.features, dataset.bounds, by_block(found.ids.ravel(), dataset.bounds), strict=False
+    ):
+        if len(edges):
+            needed, place = np.unique(found.ids.ravel()[edges] - start, return_inverse=True)
+            theirs = block.get()[needed] @ guide
+            squared.ravel()[edges] += pair_distances(
+                projected, theirs, edges // squared.shape[1], place, 0, np.ones(guide.shape[1], guide.dtype)
+            )
+    return closest(found.ids, squared, count)
 
 
 def _vote(run: Run, neighbours: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from dist_smmcl.adapt.model import Adaptation
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.curriculum.inducer import Inducer
 from dist_smmcl.curriculum.loop import Summary
 from dist_smmcl.curriculum.methods import Solved
 from dist_smmcl.curriculum.problem import Problem
@@ -45,6 +46,7 @@ class Run(Struct, frozen=True):
     seconds: dict[str, float]
     adaptation: Adaptation | None = None
     """The model of a run that GSL labelled."""
+    inducer: Inducer | None = None
     stages: list[str] = []
     """The commits that a later run on these rows can reuse, and that pruning therefore keeps."""
     published: float = 0.0
@@ -130,6 +132,7 @@ def conclude(work: Workspace, key: str, problem: Problem, solved: Solved, known:
         history=solved.history,
         estimate=estimate_accuracy(work, problem, solved, known.audit, answers, shelf),
         seconds=work.seconds,
+        inducer=last.inducer and structs.replace(last.inducer, classes=shelf.put(taught)),
     )
 
 
