@@ -2,16 +2,19 @@ import re
 import shutil
 import subprocess
 import sys
+import asyncio
 
 import numpy as np
 import pandas as pd
 import pytest
 import zarr
+from aiohttp import web
+from aiohttp.test_utils import TestServer as Server
 from scipy import sparse
 
 from dist_smmcl import SMMCL
 from dist_smmcl.cli import main
-from tests.cases import ROOT, accuracy, blobs, seeded, shared_path, write_inputs, write_seeds
+from tests.cases import COMMAND, ROOT, accuracy, blobs, seeded, shared_path, write_inputs, write_seeds
 
 VIEWS, TRUTH = blobs()
 Y = seeded(TRUTH, 4)
@@ -155,3 +158,39 @@ def test_published_files_are_labelled(tmp_path, name):
     y = seeded(truth, 0.1)
     assert main(["label", "--view", path, "--labels", write_seeds(tmp_path / "few.csv", y), "--out", "out.csv"]) == 0
     assert accuracy(labels(), truth, y) > 0.75
+
+
+def test_nutrimouse_is_labelled(tmp_path):
+    folder = shared_path("files/nutrimouse_csv")
+    views = "--view", str(folder / "gene.csv"), "--view", str(folder / "lipid.csv")
+    assert main(["label", *views, "--labels", str(folder / "genotype.csv"), "--out", "all.csv"]) == 0
+    truth = np.unique(labels("all.csv"), return_inverse=True)[1]
+    y = seeded(truth, 5)
+    assert main(["label", *views, "--labels", write_seeds(tmp_path / "few.csv", y), "--out", "out.csv"]) == 0
+    assert accuracy(labels(), truth, y) > 0.85
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_inputs_are_read_over_http(tmp_path, ranges):
+    options = write_inputs(tmp_path, VIEWS, Y)
+    pd.DataFrame(VIEWS[1]).add_prefix("x").to_parquet("view1.parquet")
+
+    async def answer(request):
+        path = tmp_path / request.match_info["name"]
+        return web.FileResponse(path) if ranges else web.Response(body=path.read_bytes())
+
+    async def label():
+        application = web.Application()
+        application.router.add_get("/{name}", answer)
+        async with Server(application, host="127.0.0.1") as server:
+            remote = [option.replace(f"{tmp_path}/", str(server.make_url("/"))) for option in options]
+            remote[1], remote[3] = remote[1] + "?token=secret", remote[3].replace(".npy", ".parquet")
+            command = [*COMMAND, "label", *remote, "--store", "s.zarr", "--out", "out.csv"]
+            return await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True, timeout=120)
+
+    done = asyncio.run(label())
+    assert "secret" not in done.stdout + done.stderr + "".join(path.read_text() for path in tmp_path.rglob("*.json"))
+    if ranges:
+        np.testing.assert_array_equal(labels(), SMMCL().fit(VIEWS, Y).transduction_)
+    else:
+        assert (done.returncode, "does not answer range requests" in done.stderr) == (2, True)
