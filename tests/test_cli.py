@@ -1,8 +1,8 @@
+import asyncio
 import re
 import shutil
 import subprocess
 import sys
-import asyncio
 
 import numpy as np
 import pandas as pd

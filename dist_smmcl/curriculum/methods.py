@@ -20,6 +20,8 @@ from dist_smmcl.store import Shelf, digest, fingerprint
 
 SHARES, SHORT_SHARES = (0.3, 0.6, 0.9), (0.7,)
 """The share of its rows that each class admits, round by round."""
+MANY_SEEDS = 20
+"""With this many seeds in nine classes out of ten, learned rows weigh so little that one admission gains as much."""
 CANDIDATES_PER_NEIGHBOUR = 3
 """The default searches for this many times `n_neighbors`, so that other metrics can re-rank them."""
 
@@ -66,7 +68,10 @@ def run_method(work: Workspace, problem: Problem) -> Solved:
         with work.timed("rehearsal"):
             classroom = Classroom(work, problem, scratch)
         rehearsal = work.stage("rehearsal", key, Rehearsal, lambda shelf: rehearse(classroom, shelf))
-        return Solved(*run_curriculum(work, AutoParts(classroom, rehearsal, SHARES), settings, key), rehearsal)
+        counts = np.bincount(problem.seeds[problem.seeds >= 0])
+        shares = SHORT_SHARES if np.quantile(counts, 0.1) >= MANY_SEEDS else SHARES
+        parts = AutoParts(classroom, rehearsal, shares)
+        return Solved(*run_curriculum(work, parts, settings, fingerprint(key, shares)), rehearsal)
 
 
 def run_short(work: Workspace, problem: Problem, rehearsal: Rehearsal) -> Round:

@@ -25,6 +25,8 @@ class Rehearsal(Struct, frozen=True):
     confidence: Ref
     trust: Ref
     """The weight of each seed: low if learners that are usually right found its label unlikely."""
+    supervised: Ref | None = None
+    """The labels that the kernel ridge alone predicted."""
 
     def lesson(self, seeds: np.ndarray) -> Lesson:
         lesson = Lesson.of_seeds(seeds)
@@ -56,9 +58,9 @@ def rehearse(classroom: Classroom, shelf: Shelf) -> Rehearsal:
     probabilities = softmax(np.tensordot((sharpness * weights).astype(scores.dtype), scores, 1))
     right, own = probabilities.argmax(1) == labels, probabilities[np.arange(len(labels)), labels] + 1e-30
     trust = np.maximum(own / (own + SUSPICION * right.mean() ** 3 / problem.classes), LEAST_TRUST)
-    return Rehearsal(
-        weights.tolist(), sharpness, *map(shelf.put, (withheld, probabilities.argmax(1), probabilities.max(1), trust))
-    )
+    arrays = withheld, probabilities.argmax(1), probabilities.max(1), trust
+    supervised = shelf.put(scores[0].argmax(1)) if classroom.uses_features else None
+    return Rehearsal(weights.tolist(), sharpness, *map(shelf.put, arrays), supervised=supervised)  # type: ignore[misc]
 
 
 def make_folds(seeds: np.ndarray, luck: np.ndarray, count: int) -> list[np.ndarray]:

@@ -24,6 +24,8 @@ MOST_STRAYS = 0.02
 """The share of all rows that may be unlike the first ones before the views are reduced anew."""
 SAMPLE, UNUSUAL, BY_CHANCE = 2000, 0.01, 0.04
 """A stray is beyond the UNUSUAL tail of a SAMPLE of the first rows. A share BY_CHANCE of any batch is forgiven."""
+ROWS_PER_COLUMN = 4
+"""A PCA that was fitted on fewer rows than this per column knows only those rows, and every other is a stray."""
 TAIL_SHARE = 1 / 16
 """Small batches share a block up to this share of all rows, so that blocks stay few."""
 
@@ -178,6 +180,9 @@ def _has_drifted(work: Workspace, dataset: Dataset) -> bool:
 
 def _count_strays(work: Workspace, dataset: Dataset, segment: Segment) -> int:
     """Estimate how many new rows are far from every cell, or near a view's mean, where PCA puts what it cannot see."""
+    fitted_on = sum(dataset.segments[0].sizes)
+    if any(each.basis is not None and fitted_on < ROWS_PER_COLUMN * each.width for each in dataset.reductions):
+        return sum(segment.sizes)
     rng, centroids, columns = np.random.default_rng(0), dataset.centroids, dataset.columns
 
     def measures(segment: Segment) -> np.ndarray:

@@ -33,7 +33,7 @@ def estimate_accuracy(
     basis: Basis
     if len(audit):
         basis, (labels, confidence) = "audit", _verdicts(solved.last, audit)
-        others = _other_methods(work, problem, audit, with_laplace=True)
+        others = _other_methods(work, problem, audit)
     elif rehearsal is None or not len(rehearsal.withheld.get()):
         return None
     elif size <= CURRICULUM_VALUES:
@@ -41,7 +41,7 @@ def estimate_accuracy(
         def run_fold(fold: np.ndarray) -> np.ndarray:
             inner, rest = Workspace.inside_task(plan), problem.withholding(fold)
             ours = _verdicts(run_short(inner, rest, rehearsal), fold)
-            return np.vstack([ours, _other_methods(inner, rest, fold, with_laplace=True)])
+            return np.vstack([ours, _other_methods(inner, rest, fold)])
 
         folds = make_folds(seeds, problem.luck(), CURRICULUM_FOLDS)
         basis, answers, results = "seeds", seeds[np.concatenate(folds)], np.hstack(work.map(run_fold, folds))
@@ -49,10 +49,14 @@ def estimate_accuracy(
     else:
         basis, answers = "seeds before the curriculum", seeds[rehearsal.withheld.get()]
         labels, confidence = rehearsal.labels.get(), rehearsal.confidence.get()
-        rests = [
-            (replace(problem, seeds=without(seeds, fold)), fold) for fold in make_folds(seeds, problem.luck(), FOLDS)
-        ]
-        others = np.hstack([_other_methods(work, *rest, with_laplace=size <= LAPLACE_VALUES) for rest in rests])
+        others = np.full((2, len(answers)), NOT_RUN)
+        if size <= LAPLACE_VALUES:
+            folds = make_folds(seeds, problem.luck(), FOLDS)
+            others[0] = np.hstack(
+                [_laplace(work, replace(problem, seeds=without(seeds, fold)), fold) for fold in folds]
+            )
+        if rehearsal.supervised is not None:
+            others[1] = rehearsal.supervised.get()
 
     right = (np.vstack([labels, others]) == answers) & (answers >= 0)
     laplace, supervised = (
@@ -68,17 +72,27 @@ def _verdicts(last: Round, rows: np.ndarray) -> np.ndarray:
     return np.stack([last.labels.get()[rows], last.confidence.get()[rows]])
 
 
-def _other_methods(work: Workspace, problem: Problem, rows: np.ndarray, with_laplace: bool) -> np.ndarray:
+def _other_methods(work: Workspace, problem: Problem, rows: np.ndarray) -> np.ndarray:
     """Return the labels that Laplace learning and kernel ridge regression give `rows`, shape (2, rows)."""
-    labels, settings, features = np.full((2, len(rows)), NOT_RUN), problem.settings, problem.dataset.features
-    if with_laplace and settings.method != "laplace":
-        laplace = structs.replace(settings, method="laplace", tolerance=make_settings(method="laplace").tolerance)
-        with work.scratch() as shelf:
-            posed = replace(problem, settings=laplace, graphs=[problem.joint_graph(work, shelf)])
-            labels[0] = propagate(work, posed, shelf).labels.get()[rows]
-    if problem.dataset.names:
-        seeds = luckiest(np.flatnonzero(problem.seeds >= 0), problem.luck(), RIDGE_SEEDS)
-        points = take(work, lambda block: features[block].get(), problem.dataset.bounds, np.append(seeds, rows))
-        ridge = fit_ridge(points[: len(seeds)], problem.seeds[seeds], np.ones(len(seeds)), problem.classes, None)
-        labels[1] = ridge(points[len(seeds) :]).argmax(1)
-    return labels
+    return np.stack([_laplace(work, problem, rows), _supervised(work, problem, rows)])
+
+
+def _laplace(work: Workspace, problem: Problem, rows: np.ndarray) -> np.ndarray:
+    if problem.settings.method == "laplace":
+        return np.full(len(rows), NOT_RUN)
+    laplace = structs.replace(problem.settings, method="laplace", tolerance=make_settings(method="laplace").tolerance)
+    with work.scratch() as shelf:
+        posed = replace(problem, settings=laplace, graphs=[problem.joint_graph(work, shelf)])
+        return propagate(work, posed, shelf).labels.get()[rows]
+
+
+def _supervised(work: Workspace, problem: Problem, rows: np.ndarray) -> np.ndarray:
+    if not problem.dataset.names:
+        return np.full(len(rows), NOT_RUN)
+    seeds, features = (
+        luckiest(np.flatnonzero(problem.seeds >= 0), problem.luck(), RIDGE_SEEDS),
+        problem.dataset.features,
+    )
+    points = take(work, lambda block: features[block].get(), problem.dataset.bounds, np.append(seeds, rows))
+    ridge = fit_ridge(points[: len(seeds)], problem.seeds[seeds], np.ones(len(seeds)), problem.classes, None)
+    return ridge(points[len(seeds) :]).argmax(1)
