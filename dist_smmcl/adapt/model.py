@@ -1,7 +1,106 @@
-"""What a run keeps of an adaptation."""
+"""What a run keeps of an adaptation: a classifier for any row of the target domain."""
 
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 from msgspec import Struct
+from scipy.special import softmax
+
+from dist_smmcl.errors import InputError
+from dist_smmcl.graph.reduction import Reduction
+from dist_smmcl.graph.survey import read_pieces
+from dist_smmcl.inputs import View
+from dist_smmcl.store import Ref, in_memory
+
+CHUNK_ROWS = 1024
+"""Rows multiplied at a time: few enough to stay in the processor's cache from one step to the next."""
+PIECE_VALUES = 1 << 22
 
 
 class Adaptation(Struct, frozen=True):
-    pass
+    """x ↦ [z, k(z)]·weights + bias, where z is the scaled views side by side and k(z) its `similarities`."""
+
+    reductions: list[Reduction]
+    """How each view of the target is scaled."""
+    landmarks: Ref
+    """There are none under the `paper` preset."""
+    weights: Ref
+    bias: Ref
+    sharpness: float
+    """The factor that turns scores into log-probabilities."""
+    approach: str
+    """What was done about the difference between the domains, in a few words."""
+
+    def probabilities(self, views: list[View]) -> np.ndarray:
+        """Return (rows, classes) for views like the target's, in their order. A row that has no view is zero."""
+        return np.concatenate([self.probabilities_of(*piece) for piece in self.score_pieces(views)])
+
+    def score_pieces(self, views: Sequence[View]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the scores of consecutive rows, and a mask of those that have a view."""
+        require_alike(views, [each.input_width for each in self.reductions])
+        model, size = in_memory(self), max(v.shape[0] if v.rows is None else int(v.rows.max()) + 1 for v in views)
+        in_step = all(view.rows is None and view.shape[0] == size for view in views)
+        step = max(PIECE_VALUES // max(self.weights.get().shape), 1) if in_step else size
+        for start in range(0, size, step):
+            parts = [view.part(start, start + step) for view in views]
+            scaled = [_placed(*each, min(step, size - start)) for each in zip(parts, model.reductions, strict=True)]
+            features, present = side_by_side(scaled)
+            # In float32, a row's last digits would depend on how BLAS cuts up the batch.
+            yield model.scores(features.astype(float)), present
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        """Return a score per class for rows that are already scaled."""
+        landmarks, weights = (ref.get().astype(features.dtype) for ref in (self.landmarks, self.weights))
+        linear, curved = np.split(weights, [features.shape[1]])
+        scores = features @ linear + self.bias.get().astype(features.dtype)
+        for rows in chunks(len(features) if len(landmarks) else 0):
+            scores[rows] += similarities(features[rows], landmarks) @ curved
+        return scores
+
+    def probabilities_of(self, scores: np.ndarray, present: np.ndarray) -> np.ndarray:
+        return softmax(self.sharpness * scores, axis=1) * present[:, None]
+
+
+def require_alike(views: Sequence[View], widths: Sequence[int]) -> None:
+    """Refuse views that cannot be the same features as the source's, whose `widths` are given."""
+    if len(views) != len(widths):
+        raise InputError(
+            f"the target has {len(views)} view(s), but the source has {len(widths)}. Give the same views of both."
+        )
+    for view, width in zip(views, widths, strict=True):
+        if view.shape[1] != width:  # scikit-learn's estimator checks look for this wording
+            raise InputError(
+                f"{view.origin} has {view.shape[1]} features, but GSL is expecting {width} features as input. "
+                "Describe the source and the target by the same features, with the views in the same order."
+            )
+
+
+def side_by_side(views: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """Join scaled views, each with a mask of the rows that have it, and return a mask of the rows that have any.
+
+    Where a view is absent its columns are zero, which is its domain's mean.
+    """
+    shares = [has[:, None] * values.dtype.type(len(views) ** -0.5) for values, has in views]
+    joined = [values * share for (values, _), share in zip(views, shares, strict=True)]
+    return joined[0] if len(joined) == 1 else np.hstack(joined), np.any([has for _, has in views], axis=0)
+
+
+def similarities(points: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+    """Return exp(−‖x − m‖²) for every point x and landmark m. Scaled rows are about 1 long."""
+    exponents = points @ (2 * landmarks).T
+    exponents -= np.einsum("ij,ij->i", points, points)[:, None]
+    exponents -= np.einsum("ij,ij->i", landmarks, landmarks)
+    return np.exp(np.clip(exponents, -60, 0, out=exponents), out=exponents)
+
+
+def chunks(rows: int) -> list[slice]:
+    return [slice(start, start + CHUNK_ROWS) for start in range(0, rows, CHUNK_ROWS)]
+
+
+def _placed(view: View, reduction: Reduction, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a view's scaled rows at their places among `size` rows, and a mask of the rows that have it."""
+    values, present = zip(*((reduction.apply(values), has) for values, has in read_pieces(view)), strict=True)
+    rows = slice(view.shape[0]) if view.rows is None else view.rows
+    full, mask = np.zeros((size, reduction.width), values[0].dtype), np.zeros(size, bool)
+    full[rows], mask[rows] = np.concatenate(values), np.concatenate(present)
+    return full, mask

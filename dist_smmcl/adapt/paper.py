@@ -1,0 +1,117 @@
+"""The `paper` preset: GSL's rounds of pseudo-labels, with every sum over rows taken block by block."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from dist_smmcl.adapt.calibration import sharpness_for
+from dist_smmcl.adapt.domain import BlockReader, Domain, draw_evenly
+from dist_smmcl.adapt.model import Adaptation, chunks
+from dist_smmcl.adapt.scaling import fit_scalings
+from dist_smmcl.adapt.subspace import Subspaces, label_pull, relaxed_pull
+from dist_smmcl.cluster.blocks import spans
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.settings import Settings
+from dist_smmcl.store import Ref, Shelf
+
+ROUNDS = 10
+LOGISTIC_C, LOGISTIC_ROWS = 10.0, 10_000
+
+
+@dataclass(frozen=True)
+class Block:
+    """Scaled rows, and their labels or pseudo-labels."""
+
+    rows: Ref
+    labels: np.ndarray
+
+    def total(self, term: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Sum a function of rows and labels over the block, in float64."""
+        rows = self.rows.get()
+        total = term(rows[:0], self.labels[:0]).astype(float)
+        for chunk in chunks(len(rows)):
+            total += term(rows[chunk], self.labels[chunk])
+        return total
+
+
+def fit_paper(
+    work: Workspace, source: Domain, labels: np.ndarray, target: Domain, settings: Settings, shelf: Shelf
+) -> Adaptation:
+    """`labels` has a class or −1 for each source row."""
+    drawn, classes = (source.drawn, target.drawn), int(labels.max()) + 1
+    scalings = work.call(partial(fit_scalings, *drawn, settings, shelf))
+    sampled = labels[drawn[0].rows]
+    first, offsets = work.call(lambda: first_classifier(drawn[0].scaled(scalings[0]), sampled, settings.random_state))
+
+    with work.scratch() as scratch:
+
+        def keep(read: BlockReader, known: np.ndarray | None) -> Block:
+            rows, present = read()
+            guessed = _likeliest(rows, first, offsets) if known is None else known
+            kept = present & (guessed >= 0)
+            return Block(scratch.put(rows if kept.all() else rows[kept]), guessed[kept])
+
+        sources = work.map(
+            keep, source.readers(work, scalings[0], scratch), [labels[rows] for rows in spans(source.bounds)]
+        )
+        targets = work.map(partial(keep, known=None), target.readers(work, scalings[1], scratch))
+        projection = guided_projection(work, sources, targets, classes)
+
+    def calibrate() -> float:
+        rows = drawn[1].scaled(scalings[1])
+        return sharpness_for(rows @ projection, rows @ first + offsets)
+
+    arrays = np.zeros((0, len(projection))), projection, np.zeros(classes)
+    landmarks, weights, bias = map(shelf.put, arrays)
+    return Adaptation(scalings[1], landmarks, weights, bias, work.call(calibrate), "guided subspace learning")
+
+
+def first_classifier(rows: np.ndarray, labels: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weights and offsets of logistic regression, which gives the first pseudo-labels."""
+    from sklearn.linear_model import LogisticRegression
+
+    kept = draw_evenly(labels, LOGISTIC_ROWS, np.random.default_rng(seed))
+    model = LogisticRegression(C=LOGISTIC_C, max_iter=1000).fit(rows[kept], labels[kept])
+    if len(model.classes_) == 2:  # scikit-learn keeps only the second class's log-odds
+        return np.outer(model.coef_, [0, 1]), model.intercept_ * [0, 1]
+    return model.coef_.T, model.intercept_
+
+
+def guided_projection(work: Workspace, source: Sequence[Block], target: Sequence[Block], classes: int) -> np.ndarray:
+    """Return P_t after ROUNDS rounds, each of which ends by labelling the target by argmax P_tᵀx."""
+
+    def total(blocks: Sequence[Block], term: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+        return np.sum(work.map(lambda block: block.total(term), blocks), axis=0)
+
+    def relaxed(projection: np.ndarray) -> np.ndarray:
+        return total(
+            [*source, *target], lambda rows, own: relaxed_pull(rows, own, projection.astype(rows.dtype, copy=False))
+        )
+
+    pull = partial(label_pull, classes=classes)
+    source_pull = total(source, pull)
+    subspaces = Subspaces(total(source, _gram), total(target, _gram), source_pull)
+    projection = subspaces.solve(source_pull + total(target, pull), relaxed)
+    for _ in range(ROUNDS - 1):
+        labels = work.map(partial(_relabelled, projection=projection), target)
+        target = [replace(block, labels=new) for block, new in zip(target, labels, strict=True)]
+        projection = subspaces.solve(source_pull + total(target, pull), relaxed)
+    return projection
+
+
+def _gram(rows: np.ndarray, _: np.ndarray) -> np.ndarray:
+    rows = rows.astype(float, copy=False)
+    return rows.T @ rows
+
+
+def _relabelled(block: Block, projection: np.ndarray) -> np.ndarray:
+    return _likeliest(block.rows.get(), projection, np.zeros(1))
+
+
+def _likeliest(rows: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    labels, weights, offsets = np.empty(len(rows), np.int16), weights.astype(rows.dtype), offsets.astype(rows.dtype)
+    for chunk in chunks(len(rows)):
+        labels[chunk] = (rows[chunk] @ weights + offsets).argmax(1)
+    return labels

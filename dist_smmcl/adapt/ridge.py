@@ -1,0 +1,84 @@
+"""Classifiers made of ridge regression on one-hot labels, whose leave-one-out scores cost nothing extra."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from dist_smmcl.adapt.calibration import blend
+from dist_smmcl.linalg.grouping import group_sums
+
+PENALTIES = 0.03, 0.5, 8.0
+SHRINKAGE = 0.1
+
+
+@dataclass(frozen=True)
+class Affine:
+    weights: np.ndarray
+    bias: np.ndarray
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return rows @ self.weights.astype(rows.dtype, copy=False) + self.bias.astype(rows.dtype, copy=False)
+
+    def after(self, weights: np.ndarray) -> "Affine":
+        """Return the map that multiplies by `weights` first."""
+        return Affine(weights @ self.weights, self.bias)
+
+    def plus(self, bias: np.ndarray) -> "Affine":
+        return Affine(self.weights, self.bias + bias)
+
+
+def centred_targets(labels: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    targets = (labels[:, None] == np.arange(labels.max() + 1)).astype(dtype)
+    return targets - targets.mean(0)
+
+
+def class_means(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    counts = np.bincount(labels)
+    return group_sums(rows, labels, len(counts)) / counts[:, None].astype(rows.dtype)
+
+
+def left_out(fitted: np.ndarray, targets: np.ndarray, leverage: np.ndarray) -> np.ndarray:
+    """Return the scores that each row would get from a fit without it."""
+    return (fitted - leverage[:, None] * targets) / np.maximum(1 - leverage, 1e-3)[:, None]
+
+
+def discriminant(scores: np.ndarray, labels: np.ndarray) -> tuple[Affine, np.ndarray]:
+    """Fit shrunk linear discriminant analysis to ridge scores, in which one class can mask another.
+
+    Also return the rows' own log-likelihoods, each as if the row had been left out of its class's mean.
+    """
+    means, counts = class_means(scores, labels), np.bincount(labels)
+    residuals = scores - means[labels]
+    scatter = (residuals.T @ residuals).astype(float) / len(scores)
+    damping = SHRINKAGE * np.trace(scatter) / len(scatter) + 1e-4 * scores.var(dtype=float) + 1e-12
+    precision = np.linalg.inv(scatter + damping * np.eye(len(scatter))).astype(scores.dtype)
+    weights = precision @ means.T
+    fitted = Affine(weights, -0.5 * np.einsum("ij,ji->i", means, weights))
+    own, stretch = fitted(scores), np.square(counts / np.maximum(counts - 1, 1)) - 1
+    own[np.arange(len(own)), labels] -= 0.5 * stretch[labels] * np.einsum("ij,ij->i", residuals @ precision, residuals)
+    return fitted, own
+
+
+def fit_supervised(rows: np.ndarray, labels: np.ndarray) -> Affine:
+    """Return calibrated log-likelihoods for centred rows: add log-shares to get log-probabilities.
+
+    They blend ridge regression and its discriminant at several penalties, as leave-one-out scores suggest.
+    """
+    targets = centred_targets(labels, rows.dtype)
+    values, vectors = linalg.eigh((rows.T @ rows).astype(float), driver="evd")
+    values, vectors = np.maximum(values, 0).astype(rows.dtype), vectors.astype(rows.dtype)
+    rotated = rows @ vectors
+    pull, shrinks = rotated.T @ targets, 1 / (values[:, None] + np.array(PENALTIES, rows.dtype))
+    fits = [rotated @ (pull * shrink[:, None]) for shrink in shrinks.T]
+    leverages = np.square(rotated, out=rotated) @ shrinks + 1 / len(rows)  # the centring counts as an intercept
+    maps, experts = [], []
+    for shrink, fitted, leverage in zip(shrinks.T, fits, leverages.T, strict=True):
+        weights, scores = vectors @ (pull * shrink[:, None]), left_out(fitted, targets, leverage)
+        unmasked, own = discriminant(scores, labels)
+        maps += [Affine(weights, np.zeros(targets.shape[1])), unmasked.after(weights)]
+        experts += [scores, own]
+    shares, _ = blend(experts, labels)
+    return Affine(
+        np.tensordot(shares, [each.weights for each in maps], 1), np.tensordot(shares, [each.bias for each in maps], 1)
+    )
