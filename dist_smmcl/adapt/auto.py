@@ -5,18 +5,24 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from dist_smmcl.adapt.affine import Affine
 from dist_smmcl.adapt.calibration import sharpness_for
 from dist_smmcl.adapt.domain import Drawn, draw_evenly
+from dist_smmcl.adapt.logistic import with_logistic
 from dist_smmcl.adapt.model import Adaptation, similarities
-from dist_smmcl.adapt.ridge import Affine, class_means, fit_supervised
+from dist_smmcl.adapt.ridge import fit_supervised
 from dist_smmcl.adapt.scaling import fit_scalings
 from dist_smmcl.adapt.self_training import SelfTraining
-from dist_smmcl.adapt.shift import Gap, share_bias, shares_explain
+from dist_smmcl.adapt.shift import Gap, recentred, target_shares
 from dist_smmcl.settings import Settings
 from dist_smmcl.store import Shelf
 
 LANDMARKS = 512
 GAP_ROWS = 5000
+SOURCE_VOICE = 0.2
+"""The weight of the source's own classifier beside the self-trained one. It is what doubts a drifted label."""
+MILD_AGREEMENT = 0.85
+"""Where the two agree on this share of rows, self-training found little to mend, and they have an equal voice."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ class Kernel:
 
 def fit_auto(source: Drawn, labels: np.ndarray, target: Drawn, settings: Settings, shelf: Shelf) -> Adaptation:
     """`labels` are those of the source's sample."""
-    rng, shares = np.random.default_rng(settings.random_state), np.bincount(labels) / len(labels)
+    rng = np.random.default_rng(settings.random_state)
     shared, own = fit_scalings(source, target, settings, shelf)
     known, unaligned, aligned = source.scaled(shared), target.scaled(shared), target.scaled(own)
 
@@ -66,29 +72,35 @@ def fit_auto(source: Drawn, labels: np.ndarray, target: Drawn, settings: Setting
     is_shifted = before.calls_for(after)
     kernel = kernels[is_shifted]
     known, mean = kernel.beside(known)
-    supervised = fit_supervised(known, labels)
-    as_they_are = supervised(kernel.beside(unaligned, mean)[0])
-
-    if not is_shifted:
-        approach = "the domains differ in class shares at most, so only those were estimated"
-        classifier, sharpness = supervised.plus(share_bias(as_they_are, shares)), 1.0
-    else:
+    if is_shifted:
         aligned, mean = kernel.beside(aligned)
-        centred = supervised(aligned)
-        bias = share_bias(centred, shares, class_means(known, labels) @ supervised.weights)
-        if shares_explain(as_they_are.argmax(1), centred.argmax(1), (centred + bias).argmax(1), shares):
-            approach = "the domains were aligned, allowing for very different class shares"
-            classifier, sharpness = supervised.plus(bias), 1.0
-        else:
-            training = SelfTraining(known, labels, aligned)
-            free, carried = training.run(with_transport=False), training.run(with_transport=True)
-            best = carried if carried.source_loss < free.source_loss else free
-            approach = (
-                f"the domains were aligned, then self-trained {'with' if best is carried else 'without'} transport"
-            )
-            classifier = best.classifier
-            sharpness = sharpness_for(classifier(aligned), centred + np.log(shares))
+        classifier, approach = _adapted(known, labels, aligned, rng)
+    else:
+        supervised = with_logistic(*fit_supervised(known, labels), known, labels, rng)
+        shares = target_shares(supervised(kernel.beside(unaligned, mean)[0]), np.bincount(labels))
+        classifier, approach = supervised.plus(np.log(shares)), "none but for class shares, as the domains look alike"
 
     final = kernel.folded(classifier, mean)
-    landmarks, weights, offsets = map(shelf.put, (kernel.landmarks, final.weights, final.bias))
-    return Adaptation(own if is_shifted else shared, landmarks, weights, offsets, sharpness, approach)
+    landmarks, weights, bias = map(shelf.put, (kernel.landmarks, final.weights, final.bias))
+    return Adaptation(own if is_shifted else shared, landmarks, weights, bias, 1.0, approach)
+
+
+def _adapted(
+    source: np.ndarray, labels: np.ndarray, target: np.ndarray, rng: np.random.Generator
+) -> tuple[Affine, str]:
+    """Return log-probabilities for a target that is standardised on its own, and how they were found."""
+    supervised, held_out = fit_supervised(source, labels)
+    if (classifier := recentred(supervised(source), labels, supervised(target))) is not None:
+        return classifier.after(supervised), "aligned, allowing for very different class shares"
+
+    training = SelfTraining(source, labels, target)
+    free, carried = training.run(with_transport=False), training.run(with_transport=True)
+    best = carried if carried.source_loss < free.source_loss else free
+    scores, voice = best.classifier(target), SOURCE_VOICE
+    if (scores.argmax(1) == supervised(target).argmax(1)).mean() > MILD_AGREEMENT:
+        supervised, voice = with_logistic(supervised, held_out, source, labels, rng), 1.0
+    judge = supervised.plus(np.log(np.bincount(labels)))
+    judged = judge(target)
+    both = Affine.mixed([sharpness_for(scores, judged), voice], [best.classifier, judge])
+    approach = f"aligned, then self-trained {'with' if best is carried else 'without'} transport"
+    return Affine.mixed([sharpness_for(both(target), judged)], [both]), approach

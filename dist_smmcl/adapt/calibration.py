@@ -9,12 +9,12 @@ BLEND_VALUES = 400_000
 SHARPEST = 1e3
 
 
-def blend(experts: list[np.ndarray], labels: np.ndarray) -> tuple[np.ndarray, float]:
+def blend(experts: list[np.ndarray], labels: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, float]:
     """Return the non-negative weights of the experts' held-out scores with the least log-loss, and that loss.
 
-    The classes' log-shares are added to the blend, so an expert scores as if all classes were equally common.
+    The logarithms of the class `counts` are added to the blend, so an expert scores as if classes were equally common.
     """
-    shares = np.bincount(labels) / len(labels)
+    shares = counts / counts.sum()
     rows = np.random.default_rng(0).permutation(len(labels))[: max(BLEND_VALUES // len(shares), 1000)]
     scores = np.stack([expert[rows] for expert in experts]).astype(float)
     scores -= scores.mean(2, keepdims=True)

@@ -6,9 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from dist_smmcl.adapt.affine import Affine
 from dist_smmcl.adapt.calibration import sharpness_for
 from dist_smmcl.adapt.domain import BlockReader, Domain, draw_evenly
+from dist_smmcl.adapt.logistic import fit_logistic
 from dist_smmcl.adapt.model import Adaptation, chunks
+from dist_smmcl.adapt.ridge import fit_supervised
 from dist_smmcl.adapt.scaling import fit_scalings
 from dist_smmcl.adapt.subspace import Subspaces, label_pull, relaxed_pull
 from dist_smmcl.cluster.blocks import spans
@@ -17,7 +20,8 @@ from dist_smmcl.settings import Settings
 from dist_smmcl.store import Ref, Shelf
 
 ROUNDS = 10
-LOGISTIC_C, LOGISTIC_ROWS = 10.0, 10_000
+LOGISTIC_C, LOGISTIC_ROWS, LOGISTIC_STEPS = 10.0, 10_000, 200
+"""Of the classifier that gives the first pseudo-labels."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +47,16 @@ def fit_paper(
     drawn, classes = (source.drawn, target.drawn), int(labels.max()) + 1
     scalings = work.call(partial(fit_scalings, *drawn, settings, shelf))
     sampled = labels[drawn[0].rows]
-    first, offsets = work.call(lambda: first_classifier(drawn[0].scaled(scalings[0]), sampled, settings.random_state))
+    some = draw_evenly(sampled, LOGISTIC_ROWS, np.random.default_rng(settings.random_state))
+    first = work.call(
+        lambda: fit_logistic(drawn[0].scaled(scalings[0])[some], sampled[some], LOGISTIC_C, LOGISTIC_STEPS)
+    )
 
     with work.scratch() as scratch:
 
         def keep(read: BlockReader, known: np.ndarray | None) -> Block:
             rows, present = read()
-            guessed = _likeliest(rows, first, offsets) if known is None else known
+            guessed = _likeliest(rows, first) if known is None else known
             kept = present & (guessed >= 0)
             return Block(scratch.put(rows if kept.all() else rows[kept]), guessed[kept])
 
@@ -60,23 +67,14 @@ def fit_paper(
         projection = guided_projection(work, sources, targets, classes)
 
     def calibrate() -> float:
-        rows = drawn[1].scaled(scalings[1])
-        return sharpness_for(rows @ projection, rows @ first + offsets)
+        known, rows = (each.scaled(scaling) for each, scaling in zip(drawn, scalings, strict=True))
+        mean = known.mean(0)
+        judged = fit_supervised(known - mean, sampled)[0](rows - mean) + np.log(np.bincount(sampled))
+        return sharpness_for(rows @ projection, judged)
 
     arrays = np.zeros((0, len(projection))), projection, np.zeros(classes)
     landmarks, weights, bias = map(shelf.put, arrays)
     return Adaptation(scalings[1], landmarks, weights, bias, work.call(calibrate), "guided subspace learning")
-
-
-def first_classifier(rows: np.ndarray, labels: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the weights and offsets of logistic regression, which gives the first pseudo-labels."""
-    from sklearn.linear_model import LogisticRegression
-
-    kept = draw_evenly(labels, LOGISTIC_ROWS, np.random.default_rng(seed))
-    model = LogisticRegression(C=LOGISTIC_C, max_iter=1000).fit(rows[kept], labels[kept])
-    if len(model.classes_) == 2:  # scikit-learn keeps only the second class's log-odds
-        return np.outer(model.coef_, [0, 1]), model.intercept_ * [0, 1]
-    return model.coef_.T, model.intercept_
 
 
 def guided_projection(work: Workspace, source: Sequence[Block], target: Sequence[Block], classes: int) -> np.ndarray:
@@ -107,11 +105,11 @@ def _gram(rows: np.ndarray, _: np.ndarray) -> np.ndarray:
 
 
 def _relabelled(block: Block, projection: np.ndarray) -> np.ndarray:
-    return _likeliest(block.rows.get(), projection, np.zeros(1))
+    return _likeliest(block.rows.get(), Affine.linear(projection))
 
 
-def _likeliest(rows: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    labels, weights, offsets = np.empty(len(rows), np.int16), weights.astype(rows.dtype), offsets.astype(rows.dtype)
+def _likeliest(rows: np.ndarray, classifier: Affine) -> np.ndarray:
+    labels = np.empty(len(rows), np.int16)
     for chunk in chunks(len(rows)):
-        labels[chunk] = (rows[chunk] @ weights + offsets).argmax(1)
+        labels[chunk] = classifier(rows[chunk]).argmax(1)
     return labels

@@ -1,31 +1,15 @@
 """Classifiers made of ridge regression on one-hot labels, whose leave-one-out scores cost nothing extra."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import linalg
 
+from dist_smmcl.adapt.affine import Affine
 from dist_smmcl.adapt.calibration import blend
 from dist_smmcl.linalg.grouping import group_sums
 
 PENALTIES = 0.03, 0.5, 8.0
-SHRINKAGE = 0.1
-
-
-@dataclass(frozen=True)
-class Affine:
-    weights: np.ndarray
-    bias: np.ndarray
-
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return rows @ self.weights.astype(rows.dtype, copy=False) + self.bias.astype(rows.dtype, copy=False)
-
-    def after(self, weights: np.ndarray) -> "Affine":
-        """Return the map that multiplies by `weights` first."""
-        return Affine(weights @ self.weights, self.bias)
-
-    def plus(self, bias: np.ndarray) -> "Affine":
-        return Affine(self.weights, self.bias + bias)
+SHRINKAGE, SHRINKAGE_ROWS = 0.1, 10
+"""A scatter matrix gains this share of its mean diagonal, and all of it again at so few rows per class."""
 
 
 def centred_targets(labels: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -51,7 +35,8 @@ def discriminant(scores: np.ndarray, labels: np.ndarray) -> tuple[Affine, np.nda
     means, counts = class_means(scores, labels), np.bincount(labels)
     residuals = scores - means[labels]
     scatter = (residuals.T @ residuals).astype(float) / len(scores)
-    damping = SHRINKAGE * np.trace(scatter) / len(scatter) + 1e-4 * scores.var(dtype=float) + 1e-12
+    shrinkage = SHRINKAGE + SHRINKAGE_ROWS * len(means) / len(scores)
+    damping = shrinkage * np.trace(scatter) / len(scatter) + 1e-4 * scores.var(dtype=float) + 1e-12
     precision = np.linalg.inv(scatter + damping * np.eye(len(scatter))).astype(scores.dtype)
     weights = precision @ means.T
     fitted = Affine(weights, -0.5 * np.einsum("ij,ji->i", means, weights))
@@ -60,10 +45,11 @@ def discriminant(scores: np.ndarray, labels: np.ndarray) -> tuple[Affine, np.nda
     return fitted, own
 
 
-def fit_supervised(rows: np.ndarray, labels: np.ndarray) -> Affine:
-    """Return calibrated log-likelihoods for centred rows: add log-shares to get log-probabilities.
+def fit_supervised(rows: np.ndarray, labels: np.ndarray) -> tuple[Affine, np.ndarray]:
+    """Return calibrated log-likelihoods of centred rows, as a map and for each row as if it had been left out.
 
-    They blend ridge regression and its discriminant at several penalties, as leave-one-out scores suggest.
+    They blend ridge regression and its discriminant at several penalties, as leave-one-out scores suggest. Adding
+    log-shares makes them log-probabilities.
     """
     targets = centred_targets(labels, rows.dtype)
     values, vectors = linalg.eigh((rows.T @ rows).astype(float), driver="evd")
@@ -74,11 +60,9 @@ def fit_supervised(rows: np.ndarray, labels: np.ndarray) -> Affine:
     leverages = np.square(rotated, out=rotated) @ shrinks + 1 / len(rows)  # the centring counts as an intercept
     maps, experts = [], []
     for shrink, fitted, leverage in zip(shrinks.T, fits, leverages.T, strict=True):
-        weights, scores = vectors @ (pull * shrink[:, None]), left_out(fitted, targets, leverage)
+        ridge, scores = Affine.linear(vectors @ (pull * shrink[:, None])), left_out(fitted, targets, leverage)
         unmasked, own = discriminant(scores, labels)
-        maps += [Affine(weights, np.zeros(targets.shape[1])), unmasked.after(weights)]
+        maps += [ridge, unmasked.after(ridge)]
         experts += [scores, own]
-    shares, _ = blend(experts, labels)
-    return Affine(
-        np.tensordot(shares, [each.weights for each in maps], 1), np.tensordot(shares, [each.bias for each in maps], 1)
-    )
+    factors = blend(experts, labels, np.bincount(labels))[0].tolist()
+    return Affine.mixed(factors, maps), sum(map(np.multiply, factors, experts), np.zeros_like(targets))

@@ -10,8 +10,9 @@ import numpy as np
 from scipy import linalg
 from scipy.special import log_softmax
 
+from dist_smmcl.adapt.affine import Affine
 from dist_smmcl.adapt.calibration import blend
-from dist_smmcl.adapt.ridge import Affine, centred_targets, discriminant, left_out
+from dist_smmcl.adapt.ridge import centred_targets, discriminant, left_out
 
 PENALTY = 4.0
 ROUNDS, TRANSPORT_ROUNDS = 12, 9
@@ -48,7 +49,9 @@ class SelfTraining:
             weights, scores = self._fit((soft - soft.mean(0)).astype(scores.dtype))
         source_scores = left_out(self._source @ weights, self._known, self._leverages[0])
         unmasked, own = discriminant(np.vstack([source_scores, scores]), np.append(self._labels, soft.argmax(1)))
-        return Trained(unmasked.after(weights), blend([own[: len(self._labels)]], self._labels)[1])
+        return Trained(
+            unmasked.after(Affine.linear(weights)), blend([own[: len(self._labels)]], self._labels, shares)[1]
+        )
 
     def _fit(self, guessed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the weights, and the target's leave-one-out scores."""
