@@ -9,7 +9,7 @@ from msgspec import Struct
 from dist_smmcl import job
 from dist_smmcl.adapt.auto import LANDMARKS, fit_auto
 from dist_smmcl.adapt.domain import BlockReader, Domain, draw_evenly, read_domain
-from dist_smmcl.adapt.model import Adaptation, require_alike
+from dist_smmcl.adapt.model import Adaptation, paired
 from dist_smmcl.adapt.paper import fit_paper
 from dist_smmcl.adapt.scaling import scaled_width
 from dist_smmcl.cluster.blocks import spans
@@ -106,7 +106,7 @@ def soft_seeds(
 
 def label_target(work: Workspace, source: Collection, seeds: Seeds, target: Collection, settings: Settings) -> Labelled:
     """Fit the model and apply it to the target, as two stages."""
-    source, classes, rng = _paired(source, target), len(seeds.classes), np.random.default_rng(settings.random_state)
+    target, classes, rng = _checked(source, target), len(seeds.classes), np.random.default_rng(settings.random_state)
     labels = np.full(source.size, -1, np.int16)
     labels[seeds.rows] = seeds.codes
     counts = _sample_sizes(source, target, classes)
@@ -135,8 +135,8 @@ def label_target(work: Workspace, source: Collection, seeds: Seeds, target: Coll
         return work.stage("scores", key, Labelled, apply)
 
 
-def _paired(source: Collection, target: Collection) -> Collection:
-    """Return the source with its views in the order of the target's: by name if the names match, else as given."""
+def _checked(source: Collection, target: Collection) -> Collection:
+    """Return the target with its views in the order of the source's, or refuse views that do not pair up."""
     for view in (*source.views, *target.views):
         if view.is_graph:
             raise InputError(
@@ -145,11 +145,8 @@ def _paired(source: Collection, target: Collection) -> Collection:
             )
     if not source.views:
         raise InputError("the source has no view of features. Give the same views of the source and the target.")
-    by_name = {view.name: view for view in source.views}
-    if by_name.keys() == {view.name for view in target.views}:
-        source = replace(source, views=[by_name[view.name] for view in target.views])
-    require_alike(target.views, [view.shape[1] for view in source.views])
-    return source
+    names, widths = [view.name for view in source.views], [view.shape[1] for view in source.views]
+    return replace(target, views=paired(target.views, names, widths))
 
 
 def _sample_sizes(source: Collection, target: Collection, classes: int) -> list[int]:

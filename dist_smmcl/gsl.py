@@ -1,6 +1,6 @@
 """GSL as a scikit-learn estimator."""
 
-from collections.abc import Iterator
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from dist_smmcl.adapt_job import SETTINGS, adapt, plan_adaptation
 from dist_smmcl.cluster.engine import open_engine
-from dist_smmcl.estimator import SMMCL, _or_uniform
-from dist_smmcl.inputs import Collection, Seeds, as_collection, as_seeds
+from dist_smmcl.errors import InputError
+from dist_smmcl.estimator import SMMCL, _or_uniform, _split
+from dist_smmcl.inputs import Collection, Seeds, View, as_collection, as_seeds
 from dist_smmcl.job import open_workspace
 from dist_smmcl.progress import progress_bars
 from dist_smmcl.results.rows import Rows
@@ -72,7 +73,7 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         """
         settings = make_settings(**{name: getattr(self, name) for name in SETTINGS})
         source = as_collection(X)
-        target = source if X_target is None else _renamed(as_collection(X_target), "X_target")
+        target = source if X_target is None else _target_collection(X_target)
         seeds = _source_seeds(y, source.size)
         with open_engine() as engine, progress_bars(self.verbose) as progress:
             plan = plan_adaptation(source, target, len(seeds.classes), settings, engine)
@@ -86,21 +87,26 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
 
     def transform(self, X: Any) -> np.ndarray:
         """Return target rows in the learned subspace, shape (rows, classes): P_tᵀx, one score per class."""
-        return np.concatenate([scores for scores, _ in self._score_pieces(X)])
+        views = self._views(X)
+        return np.concatenate([scores for scores, _ in self.adaptation_.score_pieces(views)])
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return class probabilities, shape (rows, classes), for target rows. They are uniform without a view."""
-        check_is_fitted(self)
-        return _or_uniform(self.adaptation_.probabilities(as_collection(X).views))
+        views = self._views(X)
+        return _or_uniform(self.adaptation_.probabilities(views))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return a label for each target row. One that has no view is marked as in `transduction_`."""
-        codes = [np.where(present, scores.argmax(1), -1) for scores, present in self._score_pieces(X)]
+        views = self._views(X)
+        codes = [np.where(present, scores.argmax(1), -1) for scores, present in self.adaptation_.score_pieces(views)]
         return self._named(np.concatenate(codes))
 
-    def _score_pieces(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _views(self, X: Any) -> list[View]:
+        """Several views may also stand side by side in one matrix."""
         check_is_fitted(self)
-        return self.adaptation_.score_pieces(as_collection(X).views)
+        rows, ends = as_collection(X), np.cumsum([each.input_width for each in self.adaptation_.reductions])
+        is_joined = len(ends) > 1 and [view.shape[1] for view in rows.views] == [ends[-1]]
+        return (_split(rows, ends) if is_joined else rows).views
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -116,7 +122,14 @@ def _source_seeds(y: Any, size: int) -> Seeds:
     return as_seeds(y, size)
 
 
-def _renamed(collection: Collection, argument: str) -> Collection:
-    """Make messages about these views name `argument` in place of `X`."""
-    views = [replace(view, origin=argument + view.origin.removeprefix("X")) for view in collection.views]
-    return replace(collection, views=views)
+def _target_collection(X_target: Any) -> Collection:
+    """Return its views, about which messages say `X_target` in place of `X`."""
+
+    def renamed(text: str) -> str:
+        return re.sub(r"\bX\b", "X_target", text)
+
+    try:
+        collection = as_collection(X_target)
+    except InputError as error:
+        raise InputError(renamed(str(error))) from None
+    return replace(collection, views=[replace(view, origin=renamed(view.origin)) for view in collection.views])

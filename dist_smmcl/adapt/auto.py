@@ -82,7 +82,7 @@ def fit_auto(source: Drawn, labels: np.ndarray, target: Drawn, settings: Setting
 
     final = kernel.folded(classifier, mean)
     landmarks, weights, bias = map(shelf.put, (kernel.landmarks, final.weights, final.bias))
-    return Adaptation(own if is_shifted else shared, landmarks, weights, bias, 1.0, approach)
+    return Adaptation(target.names, own if is_shifted else shared, landmarks, weights, bias, 1.0, approach)
 
 
 def _adapted(

@@ -24,6 +24,7 @@ BlockReader = Callable[[], tuple[np.ndarray, np.ndarray]]
 class Drawn:
     """The sampled rows of a domain that have a view. Unlike a `Domain`, it is small enough to send to a task."""
 
+    names: list[str]
     rows: np.ndarray
     samples: list[Sample]
 
@@ -57,7 +58,8 @@ def read_domain(work: Workspace, collection: Collection, sample: np.ndarray, blo
     for each in samples:
         if not len(each.rows):
             raise InputError(f"{each.origin}: nearly every row is empty or zero. Leave this view out of both domains.")
-    drawn = Drawn(np.unique(np.concatenate([each.rows for each in samples])), samples)
+    rows = np.unique(np.concatenate([each.rows for each in samples]))
+    drawn = Drawn([view.name for view in collection.views], rows, samples)
     key = fingerprint([each.key for each in surveys], collection.size, blocks)
     return Domain(key, even_bounds(collection.size, blocks), surveys, drawn)
 

@@ -20,6 +20,8 @@ PIECE_VALUES = 1 << 22
 class Adaptation(Struct, frozen=True):
     """x ↦ [z, k(z)]·weights + bias, where z is the scaled views side by side and k(z) its `similarities`."""
 
+    names: list[str]
+    """Of the target's views."""
     reductions: list[Reduction]
     """How each view of the target is scaled."""
     landmarks: Ref
@@ -32,12 +34,12 @@ class Adaptation(Struct, frozen=True):
     """What was done about the difference between the domains, in a few words."""
 
     def probabilities(self, views: list[View]) -> np.ndarray:
-        """Return (rows, classes) for views like the target's, in their order. A row that has no view is zero."""
+        """Return (rows, classes) for views like the target's. A row that has no view is zero."""
         return np.concatenate([self.probabilities_of(*piece) for piece in self.score_pieces(views)])
 
     def score_pieces(self, views: Sequence[View]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the scores of consecutive rows, and a mask of those that have a view."""
-        require_alike(views, [each.input_width for each in self.reductions])
+        views = paired(views, self.names, [each.input_width for each in self.reductions])
         model, size = in_memory(self), max(v.shape[0] if v.rows is None else int(v.rows.max()) + 1 for v in views)
         in_step = all(view.rows is None and view.shape[0] == size for view in views)
         step = max(PIECE_VALUES // max(self.weights.get().shape), 1) if in_step else size
@@ -61,8 +63,10 @@ class Adaptation(Struct, frozen=True):
         return softmax(self.sharpness * scores, axis=1) * present[:, None]
 
 
-def require_alike(views: Sequence[View], widths: Sequence[int]) -> None:
-    """Refuse views that cannot be the same features as the source's, whose `widths` are given."""
+def paired(views: Sequence[View], names: Sequence[str], widths: Sequence[int]) -> list[View]:
+    """Return target views in the order of `names` if they have just those, else as given. They must have `widths`."""
+    by_name = {view.name: view for view in views}
+    views = [by_name[name] for name in names] if by_name.keys() == set(names) else list(views)
     if len(views) != len(widths):
         raise InputError(
             f"the target has {len(views)} view(s), but the source has {len(widths)}. Give the same views of both."
@@ -73,6 +77,7 @@ def require_alike(views: Sequence[View], widths: Sequence[int]) -> None:
                 f"{view.origin} has {view.shape[1]} features, but GSL is expecting {width} features as input. "
                 "Describe the source and the target by the same features, with the views in the same order."
             )
+    return views
 
 
 def side_by_side(views: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:

@@ -74,7 +74,8 @@ def fit_paper(
 
     arrays = np.zeros((0, len(projection))), projection, np.zeros(classes)
     landmarks, weights, bias = map(shelf.put, arrays)
-    return Adaptation(scalings[1], landmarks, weights, bias, work.call(calibrate), "guided subspace learning")
+    sharpness = work.call(calibrate)
+    return Adaptation(target.drawn.names, scalings[1], landmarks, weights, bias, sharpness, "guided subspace learning")
 
 
 def guided_projection(work: Workspace, source: Sequence[Block], target: Sequence[Block], classes: int) -> np.ndarray:
