@@ -1,0 +1,106 @@
+"""The `auto` preset: find out how the domains differ, and adapt only to that. It is fitted on their samples."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from dist_smmcl.adapt.affine import Affine
+from dist_smmcl.adapt.calibration import sharpness_for
+from dist_smmcl.adapt.domain import Drawn, draw_evenly
+from dist_smmcl.adapt.logistic import with_logistic
+from dist_smmcl.adapt.model import Adaptation, similarities
+from dist_smmcl.adapt.ridge import fit_supervised
+from dist_smmcl.adapt.scaling import fit_scalings
+from dist_smmcl.adapt.self_training import SelfTraining
+from dist_smmcl.adapt.shift import Gap, recentred, target_shares
+from dist_smmcl.settings import Settings
+from dist_smmcl.store import Shelf
+
+LANDMARKS = 512
+GAP_ROWS = 5000
+SOURCE_VOICE = 0.2
+"""The weight of the source's own classifier beside the self-trained one. It is what doubts a drifted label."""
+MILD_AGREEMENT = 0.85
+"""Where the two agree on this share of rows, self-training found little to mend, and they have an equal voice."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Nyström features of a Gaussian kernel, with a total variance of 1 on the source."""
+
+    landmarks: np.ndarray
+    whitening: np.ndarray
+
+    @classmethod
+    def fit(cls, source: np.ndarray, target: np.ndarray, rng: np.random.Generator) -> "Kernel":
+        drawn = rng.permutation(len(source) + len(target))[:LANDMARKS]
+        landmarks = np.vstack([source[drawn[drawn < len(source)]], target[drawn[drawn >= len(source)] - len(source)]])
+        gram = similarities(*[landmarks.astype(float)] * 2) + 1e-3 * np.eye(len(landmarks))
+        whitening = linalg.solve_triangular(linalg.cholesky(gram), np.eye(len(gram))).astype(source.dtype)
+        variance = cls(landmarks, whitening)(source[:: len(source) // GAP_ROWS + 1]).var(0, dtype=float).sum()
+        return cls(landmarks, whitening / max(float(variance), 1e-6) ** 0.5)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return similarities(rows, self.landmarks) @ self.whitening
+
+    def beside(self, rows: np.ndarray, mean: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows beside their kernel features, less `mean` or else their own mean, and that mean."""
+        features = np.hstack([rows, self(rows)])
+        mean = features.mean(0, dtype=float).astype(rows.dtype) if mean is None else mean
+        features -= mean
+        return features, mean
+
+    def folded(self, classifier: Affine, mean: np.ndarray) -> Affine:
+        """Return a classifier of `beside(rows, mean)` as one of the rows beside their plain similarities."""
+        linear, curved = np.split(classifier.weights.astype(float), [self.landmarks.shape[1]])
+        return Affine(np.vstack([linear, self.whitening @ curved]), classifier(-mean.astype(float)))
+
+
+def fit_auto(source: Drawn, labels: np.ndarray, target: Drawn, settings: Settings, shelf: Shelf) -> Adaptation:
+    """`labels` are those of the source's sample."""
+    rng = np.random.default_rng(settings.random_state)
+    shared, own = fit_scalings(source, target, settings, shelf)
+    known, unaligned, aligned = source.scaled(shared), target.scaled(shared), target.scaled(own)
+
+    kernels = [Kernel.fit(known, rows, rng) for rows in (unaligned, aligned)]
+    some, others = draw_evenly(labels, GAP_ROWS, rng), rng.permutation(len(aligned))[:GAP_ROWS]
+    before, after = (
+        Gap.between(kernel(known[some]), labels[some], kernel(rows[others]))
+        for kernel, rows in zip(kernels, (unaligned, aligned), strict=True)
+    )
+    is_shifted = before.calls_for(after)
+    kernel = kernels[is_shifted]
+    known, mean = kernel.beside(known)
+    if is_shifted:
+        aligned, mean = kernel.beside(aligned)
+        classifier, approach = _adapted(known, labels, aligned, rng)
+    else:
+        supervised = with_logistic(*fit_supervised(known, labels), known, labels, rng)
+        shares = target_shares(supervised(kernel.beside(unaligned, mean)[0]), np.bincount(labels))
+        classifier, approach = supervised.plus(np.log(shares)), "none but for class shares, as the domains look alike"
+
+    final = kernel.folded(classifier, mean)
+    landmarks, weights, bias = map(shelf.put, (kernel.landmarks, final.weights, final.bias))
+    return Adaptation(target.names, own if is_shifted else shared, landmarks, weights, bias, 1.0, approach)
+
+
+def _adapted(
+    source: np.ndarray, labels: np.ndarray, target: np.ndarray, rng: np.random.Generator
+) -> tuple[Affine, str]:
+    """Return log-probabilities for a target that is standardised on its own, and how they were found."""
+    supervised, held_out = fit_supervised(source, labels)
+    if (classifier := recentred(supervised(source), labels, supervised(target))) is not None:
+        return classifier.after(supervised), "aligned, allowing for very different class shares"
+
+    training = SelfTraining(source, labels, target)
+    free, carried = training.run(with_transport=False), training.run(with_transport=True)
+    best = carried if carried.source_loss < free.source_loss else free
+    scores, voice = best.classifier(target), SOURCE_VOICE
+    if (scores.argmax(1) == supervised(target).argmax(1)).mean() > MILD_AGREEMENT:
+        supervised, voice = with_logistic(supervised, held_out, source, labels, rng), 1.0
+    judge = supervised.plus(np.log(np.bincount(labels)))
+    judged = judge(target)
+    both = Affine.mixed([sharpness_for(scores, judged), voice], [best.classifier, judge])
+    approach = f"aligned, then self-trained {'with' if best is carried else 'without'} transport"
+    return Affine.mixed([sharpness_for(both(target), judged)], [both]), approach

@@ -1,0 +1,68 @@
+"""Classifiers made of ridge regression on one-hot labels, whose leave-one-out scores cost nothing extra."""
+
+import numpy as np
+from scipy import linalg
+
+from dist_smmcl.adapt.affine import Affine
+from dist_smmcl.adapt.calibration import blend
+from dist_smmcl.linalg.grouping import group_sums
+
+PENALTIES = 0.03, 0.5, 8.0
+SHRINKAGE, SHRINKAGE_ROWS = 0.1, 10
+"""A scatter matrix gains this share of its mean diagonal, and all of it again at so few rows per class."""
+
+
+def centred_targets(labels: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    targets = (labels[:, None] == np.arange(labels.max() + 1)).astype(dtype)
+    return targets - targets.mean(0)
+
+
+def class_means(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    counts = np.bincount(labels)
+    return group_sums(rows, labels, len(counts)) / counts[:, None].astype(rows.dtype)
+
+
+def left_out(fitted: np.ndarray, targets: np.ndarray, leverage: np.ndarray) -> np.ndarray:
+    """Return the scores that each row would get from a fit without it."""
+    return (fitted - leverage[:, None] * targets) / np.maximum(1 - leverage, 1e-3)[:, None]
+
+
+def discriminant(scores: np.ndarray, labels: np.ndarray) -> tuple[Affine, np.ndarray]:
+    """Fit shrunk linear discriminant analysis to ridge scores, in which one class can mask another.
+
+    Also return the rows' own log-likelihoods, each as if the row had been left out of its class's mean.
+    """
+    means, counts = class_means(scores, labels), np.bincount(labels)
+    residuals = scores - means[labels]
+    scatter = (residuals.T @ residuals).astype(float) / len(scores)
+    shrinkage = SHRINKAGE + SHRINKAGE_ROWS * len(means) / len(scores)
+    damping = shrinkage * np.trace(scatter) / len(scatter) + 1e-4 * scores.var(dtype=float) + 1e-12
+    precision = np.linalg.inv(scatter + damping * np.eye(len(scatter))).astype(scores.dtype)
+    weights = precision @ means.T
+    fitted = Affine(weights, -0.5 * np.einsum("ij,ji->i", means, weights))
+    own, stretch = fitted(scores), np.square(counts / np.maximum(counts - 1, 1)) - 1
+    own[np.arange(len(own)), labels] -= 0.5 * stretch[labels] * np.einsum("ij,ij->i", residuals @ precision, residuals)
+    return fitted, own
+
+
+def fit_supervised(rows: np.ndarray, labels: np.ndarray) -> tuple[Affine, np.ndarray]:
+    """Return calibrated log-likelihoods of centred rows, as a map and for each row as if it had been left out.
+
+    They blend ridge regression and its discriminant at several penalties, as leave-one-out scores suggest. Adding
+    log-shares makes them log-probabilities.
+    """
+    targets = centred_targets(labels, rows.dtype)
+    values, vectors = linalg.eigh((rows.T @ rows).astype(float), driver="evd")
+    values, vectors = np.maximum(values, 0).astype(rows.dtype), vectors.astype(rows.dtype)
+    rotated = rows @ vectors
+    pull, shrinks = rotated.T @ targets, 1 / (values[:, None] + np.array(PENALTIES, rows.dtype))
+    fits = [rotated @ (pull * shrink[:, None]) for shrink in shrinks.T]
+    leverages = np.square(rotated, out=rotated) @ shrinks + 1 / len(rows)  # the centring counts as an intercept
+    maps, experts = [], []
+    for shrink, fitted, leverage in zip(shrinks.T, fits, leverages.T, strict=True):
+        ridge, scores = Affine.linear(vectors @ (pull * shrink[:, None])), left_out(fitted, targets, leverage)
+        unmasked, own = discriminant(scores, labels)
+        maps += [ridge, unmasked.after(ridge)]
+        experts += [scores, own]
+    factors = blend(experts, labels, np.bincount(labels))[0].tolist()
+    return Affine.mixed(factors, maps), sum(map(np.multiply, factors, experts), np.zeros_like(targets))
