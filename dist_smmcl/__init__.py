@@ -7,10 +7,12 @@ from dist_smmcl.errors import ConvergenceError, HeldBack, InputError, StoreError
 
 if TYPE_CHECKING:
     from dist_smmcl.estimator import SMMCL
+    from dist_smmcl.gsl import GSL
     from dist_smmcl.inputs import Features, Graph
     from dist_smmcl.result import Result, label, open_run, prune, status
 
 __all__ = [
+    "GSL",
     "SMMCL",
     "ConvergenceError",
     "Features",
@@ -27,6 +29,7 @@ __all__ = [
 
 # Imported on first use, so that the command line and Dask's workers do not wait for scikit-learn.
 _HOMES = {
+    "GSL": "gsl",
     "SMMCL": "estimator",
     **dict.fromkeys(("Features", "Graph"), "inputs"),
     **dict.fromkeys(("Result", "label", "open_run", "prune", "status"), "result"),

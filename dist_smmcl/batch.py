@@ -12,13 +12,14 @@ from dist_smmcl.errors import InputError
 from dist_smmcl.graph.growth import addition_to
 from dist_smmcl.inputs import Collection, Seeds, open_collection, read_seeds
 from dist_smmcl.inputs.locations import Location, Spec
-from dist_smmcl.request import Request
+from dist_smmcl.request import INPUTS, Request
 from dist_smmcl.results.diff import Gate
 from dist_smmcl.results.export import table_batches
 from dist_smmcl.results.run import Run
 from dist_smmcl.results.summary import summarise
 from dist_smmcl.results.tables import check_target, write_table
 from dist_smmcl.settings import make_settings
+from dist_smmcl.sourced_job import Source, hints_from, with_classes_of
 from dist_smmcl.store import Store, in_memory, store_failures
 from dist_smmcl.store.pruning import prune
 
@@ -41,11 +42,13 @@ def carry_out(request: Request, progress: Progress | None = None, keep: bool = F
         check_destination(request)
     settings = make_settings(**request.settings)
     gate = Gate(request.max_accuracy_drop, request.max_changed, request.min_precision or None)
-    data, seeds = read_inputs(request)
+    data, seeds, source = read_inputs(request)
     with engine_for(request) as engine:
         plan = job.plan_job(data, len(seeds.classes), settings, engine, request.shard_rows)
         with job.open_workspace(engine, plan, request.store or None, progress) as work:
-            outcome = deliver(work, job.label(work, data, seeds, settings, request.class_shares or None, gate), request)
+            hints = None if source is None else hints_from(work, source, data, seeds, settings)
+            run = job.label(work, data, seeds, settings, request.class_shares or None, gate, hints)
+            outcome = deliver(work, run, request)
             if keep and not request.store:
                 return Outcome(in_memory(outcome.run), outcome.summary)
     if request.keep_runs:
@@ -73,7 +76,7 @@ def deliver(work: Workspace, run: Run, request: Request) -> Outcome:
 
 def plan_request(request: Request, engine: Engine) -> tuple[job.Data, Seeds, Plan]:
     """Open the inputs and size the job for an engine's workers, without computing anything."""
-    data, seeds = read_inputs(request)
+    data, seeds, _ = read_inputs(request)
     settings = make_settings(**request.settings)
     return data, seeds, job.plan_job(data, len(seeds.classes), settings, engine, request.shard_rows)
 
@@ -90,9 +93,9 @@ def check_output(out: str, inputs: list[str]) -> None:
         raise InputError(f"{Location.of(out).origin} is also an input, and would be lost. Give --out another name.")
 
 
-def read_inputs(request: Request) -> tuple[job.Data, Seeds]:
+def read_inputs(request: Request) -> tuple[job.Data, Seeds, Source | None]:
     if request.out:
-        check_output(request.out, [*request.views, *request.graphs, *request.labels])
+        check_output(request.out, [spec for name in INPUTS for spec in getattr(request, name)])
     data: job.Data
     if request.views or request.graphs:
         data = open_collection(request.views, request.graphs)
@@ -105,10 +108,21 @@ def read_inputs(request: Request) -> tuple[job.Data, Seeds]:
     else:
         raise InputError("there are no views. Give --view FILE, or the --store of an earlier run.")
     ids = data.ids if isinstance(data, Collection) else data.ids()
-    seeds = read_seeds(request.labels, data.size, ids, set_aside_bad=request.set_aside_bad_seeds)
+    source = read_source(request) if request.sources else None
+    seeds = read_seeds(request.labels, data.size, ids, set_aside_bad=request.set_aside_bad_seeds, optional=bool(source))
+    return data, _reported(seeds if source is None else with_classes_of(source, seeds)), source
+
+
+def read_source(request: Request) -> Source:
+    rows = open_collection(request.sources)
+    seeds = read_seeds(request.source_labels, rows.size, rows.ids, set_aside_bad=request.set_aside_bad_seeds)
+    return Source(rows, _reported(seeds))
+
+
+def _reported(seeds: Seeds) -> Seeds:
     for message in [*seeds.notes, *(f"Set aside: {message}" for message in seeds.set_aside)]:
         print(message, file=sys.stderr)
-    return data, seeds
+    return seeds
 
 
 def engine_for(request: Request) -> AbstractContextManager[Engine]:

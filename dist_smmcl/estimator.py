@@ -18,6 +18,7 @@ from dist_smmcl.progress import progress_bars
 from dist_smmcl.result import Result
 from dist_smmcl.results.induction import predict_probabilities
 from dist_smmcl.settings import Settings, make_settings
+from dist_smmcl.sourced_job import Source, hints_from, with_classes_of
 from dist_smmcl.store import in_memory
 
 if TYPE_CHECKING:
@@ -99,21 +100,38 @@ tolerance, dtype, block_rows, random_state : default=None
         tags.input_tags.sparse = True
         return tags
 
-    def fit(self, X: Any, y: Any, *, audit: Any = None, store: str | Path | None = None) -> "SMMCL":
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        audit: Any = None,
+        X_source: Any = None,
+        y_source: Any = None,
+        store: str | Path | None = None,
+    ) -> "SMMCL":
         """Label all rows.
 
         `X` is one view or a list of views: NumPy, SciPy sparse, pandas, Dask or Zarr arrays, or a `Graph`. A row
         of NaN lacks that view. In a numeric `y`, -1 means unlabelled; in any other, a missing value does. `audit`
         marks labelled rows, drawn at random, that are withheld in order to score the run. `store` overrides the
         estimator's own.
+
+        `X_source` and `y_source` are the same views of a labelled domain, and its labels. GSL's confident predictions
+        then become soft seeds, and `y` may have few labels, or be None.
         """
         settings = make_settings(**{name: getattr(self, name) for name in Settings.__struct_fields__})
         collection, location = as_collection(X), self.store if store is None else store
-        seeds = as_seeds(y, collection.size, audit)
+        seeds, source = as_seeds(y, collection.size, audit, optional=X_source is not None), None
+        if X_source is not None or y_source is not None:
+            rows = as_collection(X_source, "X_source")
+            source = Source(rows, as_seeds(y_source, rows.size, name="y_source"))
+            seeds = with_classes_of(source, seeds)
         with open_engine() as engine, progress_bars(self.verbose) as progress:
             plan = plan_job(collection, len(seeds.classes), settings, engine)
             with open_workspace(engine, plan, location, progress) as work:
-                run = label(work, collection, seeds, settings, self.class_shares)
+                hints = None if source is None else hints_from(work, source, collection, seeds, settings)
+                run = label(work, collection, seeds, settings, self.class_shares, hints=hints)
                 self.run_ = in_memory(run) if location is None and work.store is not None else run
                 stored = None if location is None or work.store is None else work.store.location
                 self.result_ = Result(self.run_, stored, work.published if stored else None)

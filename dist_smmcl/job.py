@@ -15,8 +15,9 @@ from dist_smmcl.cluster.plan import Plan, Shape, block_count, make_plan
 from dist_smmcl.cluster.workspace import Progress, Workspace
 from dist_smmcl.curriculum.methods import pose, run_method
 from dist_smmcl.curriculum.rehearsal import without
+from dist_smmcl.curriculum.soft import Hints, add_soft_seeds
 from dist_smmcl.errors import HeldBack, InputError, StoreError
-from dist_smmcl.graph.dataset import Dataset
+from dist_smmcl.graph.dataset import Dataset, inverse
 from dist_smmcl.graph.growth import Addition, append, catch_up
 from dist_smmcl.graph.ingest import ingest, reduction_settings, sample_rows, widest
 from dist_smmcl.graph.reduction import reduced_width
@@ -89,31 +90,41 @@ def label(
     settings: Settings,
     class_shares: Mapping[Any, float] | None = None,
     gate: Gate | None = None,
+    hints: Hints | None = None,
 ) -> Run:
-    """Label every row, reusing what the store has committed, and publish the run there if the `gate` lets it."""
-    names, taught = [str(name) for name in seeds.classes.tolist()], np.unique(seeds.codes[~seeds.audit])
-    shares = None if class_shares is None else _shares(class_shares, [names[code] for code in taught])
+    """Label every row, reusing what the store has committed, and publish the run there if the `gate` lets it.
+
+    `hints` are in the user's order of rows, and number classes as `seeds` does.
+    """
+    names = [str(name) for name in seeds.classes.tolist()]
     if gate is not None and gate.max_accuracy_drop is not None and not seeds.audit.any():
         raise InputError("`max_accuracy_drop` needs an audit among the seeds. Draw one with `suggest --audit 300`.")
+    labels = np.full(data.size, -1, np.int16)
+    labels[seeds.rows] = seeds.codes
+    training, soft = without(labels, seeds.rows[seeds.audit]), None
+    if hints is not None:
+        training, soft = add_soft_seeds(training, hints)
+    if len(taught := np.unique(training[training >= 0])) < 2:
+        raise InputError("the source predicts only one class for these rows. Give seeds of another with --labels.")
+    shares = None if class_shares is None else _shares(class_shares, [names[code] for code in taught])
+
     dataset = _dataset_of(work, data, settings)
     key = fingerprint(
         dataset.key,
         settings,
         names,
-        digest(seeds.rows, seeds.codes, seeds.audit),
+        digest(seeds.rows, seeds.codes, seeds.audit, *([] if soft is None else [training, soft])),
         shares is not None and digest(shares),
         *(batch.key for batch in dataset.batches[1:]),
     )
     if (latest := unchanged_run(work, key)) is not None:
         return latest
 
-    positions, labels = dataset.positions()[seeds.rows], np.full(dataset.size, -1, np.int16)
-    labels[positions] = seeds.codes
-    known = Known(names, labels, positions[seeds.audit], taught)
-    training = without(known.renumbered(), known.audit)
-    problem = pose(
-        work, vet_views(work, dataset, training, settings.random_state), settings, training, len(taught), shares
-    )
+    rows = dataset.rows()
+    known = Known(names, labels[rows], inverse(rows)[seeds.rows[seeds.audit]], taught)
+    training, soft = known.renumbered(training[rows]), None if soft is None else soft[rows]
+    vetted = vet_views(work, dataset, training, settings.random_state)
+    problem = pose(work, vetted, settings, training, len(taught), shares, soft)
     solved = run_method(work, problem)
     run = work.stage("result", key, Run, lambda shelf: conclude(work, key, problem, solved, known, shelf))
     return publish(work, run, gate, continues=not isinstance(data, Collection))

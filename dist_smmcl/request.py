@@ -24,6 +24,10 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True):
     labels: Annotated[
         list[str], Meta(title="FILE", description="a table of id,label; together, the whole seed set")
     ] = []
+    sources: Annotated[
+        list[str], Meta(title="[NAME=]FILE[#KEY]", description="features of a labelled domain, one for each view")
+    ] = []
+    source_labels: Annotated[list[str], Meta(title="FILE", description="that domain's table of id,label")] = []
     store: Annotated[str, Meta(title="FOLDER|URL", description="keeps graphs, checkpoints and runs")] = ""
     out: Annotated[str, Meta(title="FILE", description="the labels, as .csv, .tsv, .parquet or .zarr")] = ""
     min_precision: Annotated[
@@ -55,6 +59,8 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True):
     settings: dict[str, Any] = {}
 
 
+INPUTS = "views", "graphs", "labels", "sources", "source_labels"
+"""The fields that list files to read."""
 OPTIONS = tuple(name for name in Request.__struct_fields__ if name != "settings")
 
 
@@ -64,7 +70,7 @@ def make_request(given: dict[str, Any], origin: str) -> Request:
     rest = {name: value for name, value in given.items() if name not in settings}
     if "settings" in rest:
         raise InputError(f"{origin}: there is no [settings] table. Write settings beside the other keys.")
-    rest |= {name: [rest[name]] for name in ("views", "graphs", "labels") if isinstance(rest.get(name), str)}
+    rest |= {name: [rest[name]] for name in INPUTS if isinstance(rest.get(name), str)}
     try:
         msgspec.convert(settings, Settings)
         request = msgspec.convert(rest | {"settings": settings}, Request)
@@ -74,6 +80,8 @@ def make_request(given: dict[str, Any], origin: str) -> Request:
         raise InputError(
             f"{origin}: `workers` starts a local cluster and `scheduler` joins one. Give only one of them."
         )
+    if bool(request.sources) != bool(request.source_labels):
+        raise InputError(f"{origin}: `sources` and `source_labels` go together. Give both, or neither.")
     for name in ("append", "max_accuracy_drop", "max_changed", "keep_runs"):
         if getattr(request, name) is not getattr(Request(), name) and not request.store:
             raise InputError(f"{origin}: `{name}` needs a `store` with the earlier runs. Give one.")
@@ -95,5 +103,5 @@ def read_job_file(path: Path) -> Request:
         assert name is not None
         return name[0] + located(spec[name.end() :])
 
-    specs = {name: list(map(located_spec, getattr(request, name))) for name in ("views", "graphs", "labels")}
+    specs = {name: list(map(located_spec, getattr(request, name))) for name in INPUTS}
     return structs.replace(request, store=located(request.store), out=located(request.out), **specs)

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 from msgspec import Struct
 
 PLACEMENT = ("workers", "memory_limit", "scheduler", "quiet")
-_SINGULAR = {"views": "view", "graphs": "graph", "class_shares": "class_share"}
+_SINGULAR = {"views": "view", "graphs": "graph", "sources": "source", "class_shares": "class_share"}
 
 
 @dataclass(frozen=True)

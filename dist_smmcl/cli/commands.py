@@ -21,7 +21,9 @@ def run(_: Request, job: Path) -> None:
 
 def check(request: Request) -> None:
     if request.views or request.graphs:
-        problems = find_problems(request.views, request.graphs, [] if request.set_aside_bad_seeds else request.labels)
+        problems = find_problems(
+            request.views, request.graphs, [] if request.set_aside_bad_seeds or request.sources else request.labels
+        )
         if problems:
             raise InputError("\n".join(problems))
     with engine_for(request) as engine:

@@ -32,11 +32,11 @@ class AutoParts:
         self.rehearsal = rehearsal
         self.work = classroom.work
         self.problem = classroom.problem
-        self.candidates = (self.problem.seeds < 0) & (self.problem.reach.nearest_seed >= 0)
+        self.candidates = (self.problem.real_seeds() < 0) & (self.problem.reach.nearest_seed >= 0)
 
     def begin(self, shelf: Shelf) -> Round:
-        seeds = self.problem.seeds
-        return self._round(0, self.rehearsal.lesson(seeds), np.where(seeds >= 0, 0, -1).astype(np.int32), [], shelf)
+        lesson = self.rehearsal.lesson(self.problem.seeds, self.problem.soft)
+        return self._round(0, lesson, np.where(self.problem.real_seeds() >= 0, 0, -1).astype(np.int32), [], shelf)
 
     def teach(self, previous: Round, shelf: Shelf) -> list[Assessment]:
         shares = self.problem.dataset.view_weights()
@@ -53,10 +53,10 @@ class AutoParts:
         return curriculum.candidates[np.concatenate(selected)]
 
     def learn(self, previous: Round, curriculum: Curriculum, selected: np.ndarray, shelf: Shelf) -> Round:
-        number, lesson = previous.number + 1, self.rehearsal.lesson(self.problem.seeds)
+        number, lesson = previous.number + 1, self.rehearsal.lesson(self.problem.seeds, self.problem.soft)
         labels, admitted = previous.labels.get()[selected], previous.admitted.get().copy()
         lesson.labels[selected] = labels
-        lesson.weights[selected] = np.minimum(LEARNED_MASS / np.bincount(labels)[labels], 1)
+        lesson.weights[selected] = np.clip(LEARNED_MASS / np.bincount(labels)[labels], lesson.weights[selected], 1)
         admitted[selected[admitted[selected] < 0]] = number
         return self._round(
             number, lesson, admitted, self._opinions(curriculum, shelf) if number == len(self.shares) else [], shelf

@@ -35,8 +35,9 @@ class Lesson:
     is_seed: np.ndarray
 
     @classmethod
-    def of_seeds(cls, seeds: np.ndarray) -> "Lesson":
-        return cls(seeds.copy(), (seeds >= 0).astype(np.float32), seeds >= 0)
+    def of_seeds(cls, seeds: np.ndarray, soft: np.ndarray | None = None) -> "Lesson":
+        weights = (seeds >= 0).astype(np.float32)
+        return cls(seeds.copy(), weights if soft is None else np.where(soft > 0, soft, weights), seeds >= 0)
 
 
 @dataclass(frozen=True)

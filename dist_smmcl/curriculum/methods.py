@@ -34,7 +34,13 @@ class Solved:
 
 
 def pose(
-    work: Workspace, dataset: Dataset, settings: Settings, seeds: np.ndarray, classes: int, shares: np.ndarray | None
+    work: Workspace,
+    dataset: Dataset,
+    settings: Settings,
+    seeds: np.ndarray,
+    classes: int,
+    shares: np.ndarray | None,
+    soft: np.ndarray | None = None,
 ) -> Problem:
     """Build or reuse the graphs that the method needs. `seeds` holds a class or -1 per position."""
     builder, count, neighbours = GraphBuilder(work, dataset, settings), settings.n_neighbors, None
@@ -52,8 +58,13 @@ def pose(
             neighbours = builder.neighbours(None, count)
     with work.timed("reach"):
         reach = work.call(lambda: measure_reach(graphs, seeds))
-    key = fingerprint(dataset.key, settings, digest(seeds), None if shares is None else digest(shares))
-    return Problem(key, settings, dataset, graphs, classes, seeds, reach, shares, neighbours)
+    key = fingerprint(
+        dataset.key,
+        settings,
+        digest(seeds, *([] if soft is None else [soft])),
+        None if shares is None else digest(shares),
+    )
+    return Problem(key, settings, dataset, graphs, classes, seeds, reach, shares, neighbours, soft)
 
 
 def run_method(work: Workspace, problem: Problem) -> Solved:
@@ -68,7 +79,7 @@ def run_method(work: Workspace, problem: Problem) -> Solved:
         with work.timed("rehearsal"):
             classroom = Classroom(work, problem, scratch)
         rehearsal = work.stage("rehearsal", key, Rehearsal, lambda shelf: rehearse(classroom, shelf))
-        counts = np.bincount(problem.seeds[problem.seeds >= 0])
+        counts = np.bincount(problem.real_seeds() + 1, minlength=problem.classes + 1)[1:]
         shares = SHORT_SHARES if np.quantile(counts, 0.1) >= MANY_SEEDS else SHARES
         parts = AutoParts(classroom, rehearsal, shares)
         return Solved(*run_curriculum(work, parts, settings, fingerprint(key, shares)), rehearsal)

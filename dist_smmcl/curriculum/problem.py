@@ -29,6 +29,12 @@ class Problem:
     """The collection's class shares, if the user knows them."""
     neighbours: Neighbours | None
     """In the joined views, for the guided metric to re-rank."""
+    soft: np.ndarray | None = None
+    """The weight of each seed that is only another model's prediction, and zero elsewhere."""
+
+    def real_seeds(self) -> np.ndarray:
+        """Return `seeds` without the soft ones, which can neither score a learner nor be sure of their label."""
+        return self.seeds if self.soft is None else np.where(self.soft > 0, np.int16(-1), self.seeds)
 
     def joint_graph(self, work: Workspace, shelf: Shelf) -> Laplacian:
         """Return one graph over all views. Only the paper's method has none of its own."""

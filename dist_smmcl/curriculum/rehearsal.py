@@ -28,8 +28,8 @@ class Rehearsal(Struct, frozen=True):
     supervised: Ref | None = None
     """The labels that the kernel ridge alone predicted."""
 
-    def lesson(self, seeds: np.ndarray) -> Lesson:
-        lesson = Lesson.of_seeds(seeds)
+    def lesson(self, seeds: np.ndarray, soft: np.ndarray | None = None) -> Lesson:
+        lesson = Lesson.of_seeds(seeds, soft)
         lesson.weights[self.withheld.get()] *= self.trust.get()
         return lesson
 
@@ -37,7 +37,7 @@ class Rehearsal(Struct, frozen=True):
 def rehearse(classroom: Classroom, shelf: Shelf) -> Rehearsal:
     """Score the learners on seeds that they were not shown."""
     problem, work = classroom.problem, classroom.work
-    seeds, folds = problem.seeds, make_folds(problem.seeds, classroom.luck, FOLDS)
+    seeds, folds = problem.seeds, make_folds(problem.real_seeds(), classroom.luck, FOLDS)
     if not folds:
         return Rehearsal(
             USUAL_WEIGHTS.tolist(), 1.0, *(shelf.put(np.zeros(0, kind)) for kind in (int, int, float, float))
@@ -47,7 +47,7 @@ def rehearse(classroom: Classroom, shelf: Shelf) -> Rehearsal:
         return np.concatenate([scores for _, scores, _ in learners.score(block, rows)], 1)
 
     with work.scratch() as scratch:
-        lessons, tasks = [Lesson.of_seeds(without(seeds, fold)) for fold in folds], []
+        lessons, tasks = [Lesson.of_seeds(without(seeds, fold), problem.soft) for fold in folds], []
         for learners, fold in zip(classroom.fit(problem.graphs[0], lessons, None, scratch), folds, strict=True):
             parts = enumerate(by_block(fold, classroom.bounds))
             tasks += [(learners, block, fold[part] - classroom.bounds[block]) for block, part in parts if len(part)]

@@ -28,27 +28,37 @@ class Features:
     matrix: Any
 
 
-def as_collection(X: Any) -> Collection:
+def as_collection(X: Any, name: str = "X") -> Collection:
     """Return one array, or a list of arrays, as views. A list of rows of numbers is one view."""
     if isinstance(X, list | tuple) and (not X or any(map(_is_matrix, X))):
-        return join([_source(view, f"view{number}", f"X[{number}]") for number, view in enumerate(X)])
-    return join([_source(X, "view0", "X")])
+        return join([_source(view, f"view{number}", f"{name}[{number}]") for number, view in enumerate(X)])
+    return join([_source(X, "view0", name)])
 
 
-def as_seeds(y: Any, size: int, audit: Any = None) -> Seeds:
-    """Return the labelled rows of `y`. `audit` is a mask, or row numbers, of those to withhold."""
+def as_seeds(y: Any, size: int, audit: Any = None, optional: bool = False, name: str = "y") -> Seeds:
+    """Return the labelled rows of `y`. `audit` is a mask, or row numbers, of those to withhold.
+
+    Seeds that are `optional` may be few or none.
+    """
+    if y is None and optional:
+        y = np.full(size, -1)
     if y is None:
-        raise InputError("This estimator requires y to be passed, but the target y is None. Give one label per row.")
+        raise InputError(
+            f"This estimator requires {name} to be passed, but the target {name} is None. Give one label per row."
+        )
     values, labelled = _labels(y)
     if values.shape != (size,):
-        raise InputError(f"y has shape {values.shape}, but the views have {size:,} rows. Give one label for each row.")
+        raise InputError(
+            f"{name} has shape {values.shape}, but the views have {size:,} rows. Give one label for each row."
+        )
     rows = np.flatnonzero(labelled)
     try:
         classes, codes = np.unique(values[rows], return_inverse=True)
     except TypeError:
-        raise InputError("y mixes text and numbers. Use one kind, with None for unlabelled rows.") from None
+        raise InputError(f"{name} mixes text and numbers. Use one kind, with None for unlabelled rows.") from None
     seeds = Seeds(rows, codes.astype(np.int32), classes, _audit_mask(audit, labelled)[rows], [], look_alikes(classes))
-    require_classes(seeds, "y")
+    if not optional:
+        require_classes(seeds, name)
     return seeds
 
 

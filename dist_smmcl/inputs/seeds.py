@@ -34,8 +34,15 @@ class Seeds:
     """What the user should know, although it stops nothing."""
 
 
-def read_seeds(specs: Sequence[str], size: int, ids: pa.Array | None, *, set_aside_bad: bool = False) -> Seeds:
-    """Read the seeds of a collection. Unknown ids and conflicting labels are an error, unless `set_aside_bad`."""
+def read_seeds(
+    specs: Sequence[str], size: int, ids: pa.Array | None, *, set_aside_bad: bool = False, optional: bool = False
+) -> Seeds:
+    """Read the seeds of a collection. Unknown ids and conflicting labels are an error, unless `set_aside_bad`.
+
+    Seeds that are `optional` may be few or none.
+    """
+    if not specs and optional:
+        return Seeds(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, object), np.zeros(0, bool))
     if not specs:
         raise InputError("No seeds were given. Give a table with the columns id,label.")
     seeds = merge([read_entries(spec, size) for spec in specs], size, ids)
@@ -44,7 +51,8 @@ def read_seeds(specs: Sequence[str], size: int, ids: pa.Array | None, *, set_asi
         raise InputError(
             "\n".join(bad[:_SHOWN_PROBLEMS]) + f"{more}\nTo go on without them, use --set-aside-bad-seeds."
         )
-    require_classes(seeds, ", ".join(Spec.parse(spec).origin for spec in specs))
+    if not optional:
+        require_classes(seeds, ", ".join(Spec.parse(spec).origin for spec in specs))
     return seeds
 
 

@@ -43,7 +43,7 @@ def estimate_accuracy(
             ours = _verdicts(run_short(inner, rest, rehearsal), fold)
             return np.vstack([ours, _other_methods(inner, rest, fold)])
 
-        folds = make_folds(seeds, problem.luck(), CURRICULUM_FOLDS)
+        folds = make_folds(problem.real_seeds(), problem.luck(), CURRICULUM_FOLDS)
         basis, answers, results = "seeds", seeds[np.concatenate(folds)], np.hstack(work.map(run_fold, folds))
         (labels, confidence), others = results[:2], results[2:]
     else:
@@ -51,7 +51,7 @@ def estimate_accuracy(
         labels, confidence = rehearsal.labels.get(), rehearsal.confidence.get()
         others = np.full((2, len(answers)), NOT_RUN)
         if size <= LAPLACE_VALUES:
-            folds = make_folds(seeds, problem.luck(), FOLDS)
+            folds = make_folds(problem.real_seeds(), problem.luck(), FOLDS)
             others[0] = np.hstack(
                 [_laplace(work, replace(problem, seeds=without(seeds, fold)), fold) for fold in folds]
             )

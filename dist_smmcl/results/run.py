@@ -69,11 +69,11 @@ class Known:
     audit: np.ndarray
     taught: np.ndarray
 
-    def renumbered(self) -> np.ndarray:
-        """Return `labels` as the problem numbers them."""
+    def renumbered(self, labels: np.ndarray) -> np.ndarray:
+        """Return labels as the problem numbers them."""
         numbers = np.full(len(self.names) + 1, -1, np.int16)
         numbers[self.taught] = np.arange(len(self.taught))
-        return numbers[self.labels]
+        return numbers[labels]
 
 
 def conclude(work: Workspace, key: str, problem: Problem, solved: Solved, known: Known, shelf: Shelf) -> Run:
@@ -112,8 +112,10 @@ def conclude(work: Workspace, key: str, problem: Problem, solved: Solved, known:
     scores, view_weights = zip(*work.map(conclude_block, range(len(last.scores)), *vectors), strict=True)
     status = np.select([known.labels >= 0, problem.reach.nearest_seed >= 0], [0, 1], 2).astype(np.int8)
     admitted = last.admitted.get()
-    rounds = np.select([status == 0, status == 2, admitted < 0], [0, -1, last.number + 1], admitted).astype(np.int32)
-    answers = known.renumbered()[known.audit]
+    rounds = np.select(
+        [status == 0, status == 2, admitted < 0], [0, -1, last.number + 1], np.maximum(admitted, 1)
+    ).astype(np.int32)
+    answers = known.renumbered(known.labels[known.audit])
     if calibrated:  # the audit is ranked by the confidence that is published
         confidence = Held(hedged(last.confidence.get(), support, len(taught)))
         solved = replace(solved, last=structs.replace(last, confidence=confidence))

@@ -1,0 +1,46 @@
+"""Labelling with the help of a labelled source domain: GSL's confident predictions become soft seeds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dist_smmcl import job
+from dist_smmcl.adapt_job import plan_adaptation, soft_seeds
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.curriculum.soft import Hints
+from dist_smmcl.errors import InputError
+from dist_smmcl.inputs import Collection, Seeds
+from dist_smmcl.inputs.seeds import look_alikes
+from dist_smmcl.settings import Settings
+
+
+@dataclass(frozen=True)
+class Source:
+    rows: Collection
+    seeds: Seeds
+
+
+def with_classes_of(source: Source, seeds: Seeds) -> Seeds:
+    """Return the target's seeds, numbered among their own classes and the source's."""
+    theirs = source.seeds.classes
+    if not len(seeds.rows):
+        return replace(seeds, classes=theirs)
+    if not set(theirs.tolist()) & set(seeds.classes.tolist()):
+        raise InputError(
+            f"the seeds and the source have no class in common: one has {seeds.classes.tolist()[0]!r}, and the other "
+            f"{theirs.tolist()[0]!r}. Name the classes alike in both."
+        )
+    classes = np.union1d(seeds.classes, theirs)
+    notes = list(dict.fromkeys([*seeds.notes, *look_alikes(classes)]))
+    return replace(seeds, classes=classes, codes=np.searchsorted(classes, seeds.classes)[seeds.codes], notes=notes)
+
+
+def hints_from(work: Workspace, source: Source, target: job.Data, seeds: Seeds, settings: Settings) -> Hints:
+    """Return GSL's predictions for the target, in the classes of `seeds`, which include the source's."""
+    if not isinstance(target, Collection):
+        raise InputError(
+            "a source is compared with the raw views, which a store does not keep. Give all rows as --view."
+        )
+    plan_adaptation(source.rows, target, len(source.seeds.classes), settings, work.engine)  # refuses what cannot fit
+    labels, confidence = soft_seeds(work, source.rows, source.seeds, target, settings)
+    return Hints(np.append(np.searchsorted(seeds.classes, source.seeds.classes), -1)[labels], confidence)
