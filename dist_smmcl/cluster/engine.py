@@ -25,6 +25,8 @@ from dist_smmcl.errors import InputError
 T = TypeVar("T")
 WORKER_WAIT_S = 600
 BATCHES_PER_THREAD = 4
+ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_ARENA_MAX": 2}
+"""A worker's environment. By default it hands back every freed array, and so pays page faults for each new one."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,13 @@ class Engine:
                 len(workers), min(worker["nthreads"] for worker in workers), memory, clustered=True
             )
         self.threads = self.capacity.threads
+
+    @classmethod
+    def to_plan_for(cls, capacity: Capacity) -> "Engine":
+        """Return a stand-in for a cluster that does not exist yet."""
+        engine = cls()
+        engine.capacity = capacity
+        return engine
 
     def workers(self, at_least: int = 1) -> dict[str, Any]:
         """Return the cluster's workers by address, once there are enough."""
@@ -104,10 +113,7 @@ def dist_smmcl_task(task: Callable[[], T]) -> T:
 @contextmanager
 def open_engine(workers: int = 0, scheduler: str = "", memory_limit: str = "") -> Iterator[Engine]:
     """Yield an engine on a new local cluster, on a scheduler, on the active client, or else on threads."""
-    try:
-        memory = parse_bytes(memory_limit) if memory_limit else MEMORY_LIMIT // max(workers, 1)
-    except ValueError:
-        raise InputError(f"the memory limit {memory_limit!r} is not a size. Write it like 4GiB.") from None
+    memory = parse_memory(memory_limit) if memory_limit else MEMORY_LIMIT // max(workers, 1)
     with ExitStack() as stack:
         stack.enter_context(_one_blas_thread())
         stack.callback(store.cache.resize, 0)
@@ -117,9 +123,9 @@ def open_engine(workers: int = 0, scheduler: str = "", memory_limit: str = "") -
         if workers:
             client = _local_client(stack, workers, memory)
         elif scheduler:
-            client = stack.enter_context(_connect(scheduler))
+            client = stack.enter_context(connect(scheduler))
         else:
-            client = _active_client()
+            client = active_client()
         try:
             yield Engine(client, memory)
         except KilledWorker:
@@ -132,11 +138,16 @@ def open_engine(workers: int = 0, scheduler: str = "", memory_limit: str = "") -
             client.run(_drop_cache, on_error="ignore")
 
 
+def parse_memory(limit: str) -> int:
+    try:
+        return parse_bytes(limit)
+    except ValueError:
+        raise InputError(f"the memory limit {limit!r} is not a size. Write it like 4GiB.") from None
+
+
 def _local_client(stack: ExitStack, workers: int, memory: int) -> Client:
-    # By default a worker hands back every freed array, and so pays page faults for each new one.
-    allocator = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_ARENA_MAX": 2}
     setting = "distributed.nanny.pre-spawn-environ"
-    stack.enter_context(dask.config.set({setting: dask.config.get(setting) | allocator}))
+    stack.enter_context(dask.config.set({setting: dask.config.get(setting) | ALLOCATOR}))
     cluster = LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
@@ -150,14 +161,14 @@ def _local_client(stack: ExitStack, workers: int, memory: int) -> Client:
     return stack.enter_context(Client(stack.enter_context(cluster)))
 
 
-def _connect(scheduler: str) -> Client:
+def connect(scheduler: str, **options: Any) -> Client:
     try:
-        return Client(scheduler)
+        return Client(scheduler, **options)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach the scheduler at {scheduler}: {error}. Check its address.") from error
 
 
-def _active_client() -> Client | None:
+def active_client() -> Client | None:
     try:
         return default_client()
     except ValueError:

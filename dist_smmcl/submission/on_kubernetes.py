@@ -1,0 +1,135 @@
+"""A job that the dask-kubernetes operator runs. Its state is that of its runner pod."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+import kr8s
+from kr8s.objects import Pod, new_class
+
+from dist_smmcl.errors import InputError
+from dist_smmcl.submission.ending import Ending
+from dist_smmcl.submission.handle import Job, Status
+from dist_smmcl.submission.manifest import API_VERSION, Manifest, check_name, renamed
+from dist_smmcl.submission.portable import successor
+
+PATIENCE_S = 30
+DaskJob: Any = new_class("DaskJob", API_VERSION, asyncio=False)
+
+
+class KubernetesJob(Job):
+    def __init__(self, job_id: str, namespace: str) -> None:
+        check_name(job_id, "the job's id")
+        self.id, self._api = job_id, _api()
+        self._job = DaskJob(job_id, namespace=namespace or self._api.namespace, api=self._api)
+        self._refresh()
+
+    @classmethod
+    def start(cls, manifest: Manifest) -> "KubernetesJob":
+        api = _api()
+        namespace = manifest["metadata"].get("namespace") or api.namespace
+        with _refusals():
+            DaskJob(manifest, namespace=namespace, api=api).create()
+        return cls(manifest["metadata"]["name"], namespace)
+
+    def status(self) -> Status:
+        self._refresh()
+        # The operator names the pod after it has created it, so a named pod that is absent has been deleted.
+        if not self._job.raw.get("status", {}).get("jobRunnerPodName"):
+            return Status("pending", "the operator has made no pods yet; `kubectl describe daskjob` shows its events")
+        if (runner := self._runner()) is None:
+            return Status.ended(Ending.failure("the runner pod was deleted. A retry resumes from the store."))
+        return _pod_status(runner.raw.get("status", {}))
+
+    def logs(self) -> str:
+        runner = self._runner()
+        if runner is None or runner.raw["status"]["phase"] == "Pending":
+            return ""
+        with _refusals():
+            return "\n".join(runner.logs())
+
+    def cancel(self) -> None:
+        """Delete the DaskJob, and with it its pods and its log."""
+        with _refusals():
+            self._job.delete(propagation_policy="Background")
+
+    def close(self) -> None:
+        """kr8s shares one connection among all its users."""
+
+    def _resubmit(self) -> Job:
+        again = self.start(renamed(self._job.raw, successor(self.id)))
+        self.cancel()  # the operator leaves the workers running if the runner was deleted
+        return again
+
+    def _refresh(self) -> None:
+        try:
+            with _refusals():
+                self._job.refresh()
+        except kr8s.NotFoundError:
+            raise InputError(
+                f"the namespace {self._job.namespace} has no job {self.id}. Check the id and --namespace; "
+                "a job that was cancelled or retried is deleted."
+            ) from None
+
+    def _runner(self) -> Any:
+        runner = Pod(f"{self.id}-runner", namespace=self._job.namespace, api=self._api)
+        try:
+            with _refusals():
+                runner.refresh()
+        except kr8s.NotFoundError:
+            return None
+        return runner
+
+
+def _pod_status(pod: dict[str, Any]) -> Status:
+    state: dict[str, Any] = next((container["state"] for container in pod.get("containerStatuses", [])), {})
+    if pod["phase"] in ("Succeeded", "Failed"):
+        ended = state.get("terminated", {})
+        ending = Ending.decode(ended.get("message", ""))
+        if ending is None and pod["phase"] == "Succeeded":
+            ending = Ending("")
+        if ending is None or (ending.error and pod.get("reason")):  # why a pod was evicted says more than "stopped"
+            cause = _reason(pod) or _reason(ended) or "no reason given"
+            remedy = "Submit it with more --driver-memory" if "OOMKilled" in cause else "A retry resumes from the store"
+            ending = Ending.failure(f"the runner pod ended ({cause}). {remedy}.")
+        return Status.ended(ending)
+    if pod["phase"] == "Running":
+        return Status("running")
+    unmet: dict[str, Any] = next((each for each in pod.get("conditions", []) if each["status"] == "False"), {})
+    return Status("pending", _reason(state.get("waiting", unmet)) or "waiting for a node")
+
+
+def _reason(record: dict[str, Any]) -> str:
+    return ", ".join(record[part] for part in ("reason", "message") if record.get(part))
+
+
+def _api() -> Any:
+    try:
+        with _refusals():
+            # Named, or kr8s would hand back whichever connection this process made first.
+            api = kr8s.api(kubeconfig=os.environ.get("KUBECONFIG", "~/.kube/config"))
+    except (ValueError, KeyError, IndexError) as error:
+        raise InputError(f"no Kubernetes cluster is configured ({error}). Set KUBECONFIG, as for kubectl.") from None
+    api.timeout = PATIENCE_S
+    return api
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except kr8s.ServerError as error:
+        code = error.response.status_code if error.response is not None else 500
+        if code >= 500:
+            raise ConnectionError(f"the Kubernetes API server failed with status {code}. Try again.") from None
+        cause = str(error) if isinstance(error.status, dict) else f"status {code}"
+        remedy = {
+            401: "Renew the credentials in your kubeconfig.",
+            403: "Check --namespace, and ask for the role `dist-smmcl-submitter` of deploy/base there.",
+            404: "Check that the namespace exists and that the dask-kubernetes operator is installed.",
+        }.get(code, "Check the Kubernetes options.")
+        raise InputError(f"Kubernetes refused: {cause}. {remedy}") from None
+    except (httpx.TransportError, kr8s.APITimeoutError) as error:
+        raise ConnectionError(f"cannot reach the Kubernetes API server: {error}. Check your kubeconfig.") from None

@@ -1,0 +1,74 @@
+"""A request in a form that means the same on another machine, and the id that it goes by there."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from secrets import token_hex
+from typing import Any
+
+from msgspec import structs
+
+from dist_smmcl.errors import InputError
+from dist_smmcl.inputs.locations import Location, Spec
+from dist_smmcl.request import OPTIONS, Request, make_request, read_job_file
+
+_INPUTS, _OUTPUTS = ("views", "graphs", "labels"), ("store", "out")
+LONGEST_NAME = 22
+"""With the id's other 15 characters and the operator's suffix for a worker, this makes Kubernetes' 63."""
+
+
+def portable_request(job_file: str | Path | None, keys: Mapping[str, Any]) -> Request:
+    """Return the request of a job file with `keys` laid over it. All its paths are absolute."""
+    given = {} if job_file is None else keys_of(read_job_file(Path(job_file)))
+    given |= {name: _plain(value) for name, value in keys.items() if value is not None}
+    request = make_request(given, "submit")
+    if not request.store:
+        raise InputError("a submitted job works in a store, and resumes from it. Give --store FOLDER or URL.")
+    if not request.labels:
+        raise InputError("there are no seeds. Give --labels FILE.")
+    return structs.replace(
+        request,
+        **{name: [_absolute(text) for text in getattr(request, name)] for name in _INPUTS},
+        **{name: Location.of(getattr(request, name)).path for name in _OUTPUTS if getattr(request, name)},
+    )
+
+
+def keys_of(request: Request) -> dict[str, Any]:
+    """Return the keys of the shortest job file that asks for the same."""
+    default = Request()
+    changed = {name: getattr(request, name) for name in OPTIONS if getattr(request, name) != getattr(default, name)}
+    return changed | request.settings
+
+
+def inputs_of(request: Request) -> list[Location]:
+    return [Spec.parse(text).location for name in _INPUTS for text in getattr(request, name)]
+
+
+def outputs_of(request: Request) -> list[Location]:
+    return [Location.of(getattr(request, name)) for name in _OUTPUTS if getattr(request, name)]
+
+
+def job_id(name: str, request: Request) -> str:
+    """Return a new id, which is also a valid name for every object that Kubernetes makes for the job."""
+    words = re.findall(r"[a-z0-9]+", (name or PurePosixPath(Location.of(request.store).origin).stem).lower())
+    return successor("-".join(["smmcl", *filter(None, ["-".join(words)[:LONGEST_NAME].rstrip("-")]), ""]))
+
+
+def successor(earlier_id: str) -> str:
+    """Return an id that differs from an earlier one in its random end."""
+    return f"{earlier_id.rpartition('-')[0] or 'smmcl'}-{token_hex(4)}"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _absolute(text: str) -> str:
+    spec = Spec.parse(text)
+    if not spec.location.is_local:
+        return text
+    name = "" if spec.name is None else f"{spec.name}="
+    return name + spec.location.path + text.removeprefix(name + spec.origin)
