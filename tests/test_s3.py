@@ -1,58 +1,25 @@
 """Input, store and output on a real S3 service: SeaweedFS, on loopback."""
 
-import json
-import os
 import shutil
-import socket
 import subprocess
-import time
 
 import pytest
-import s3fs
 
+from benchmarks.make_data import make_data
+from benchmarks.submit import run_on_s3
+from benchmarks.submit_servers import KEY, SECRET, s3_service
 from dist_smmcl.cli import main
 from tests.cases import COMMAND, blobs, run_command, seeded, write_inputs, write_seeds
 
 pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS (`weed`) is not on the PATH")
-KEY, SECRET = "test-key-4711", "test-secret-0815"
 VIEWS, TRUTH = blobs(4000, 6)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @pytest.fixture(scope="module")
 def bucket(tmp_path_factory):
     """Start the service, point the environment at it, and yield a file system with the bucket `data`."""
-    folder, s3_port = tmp_path_factory.mktemp("s3"), free_port()
-    identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = [f"-{part}.port{kind}={free_port()}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
-    options = f"""-dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none -s3
-        -s3.port={s3_port} -s3.port.grpc={free_port()} -s3.port.iceberg=0 -s3.config=s3.json
-        -master.volumeSizeLimitMB=256 -volume.max=64 -volume.preStopSeconds=0"""
-    server = subprocess.Popen(["weed", "server", *options.split(), *ports], cwd=folder, stderr=subprocess.DEVNULL)
-    with pytest.MonkeyPatch.context() as environment:
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            environment.delenv(name)
-        endpoint = f"http://127.0.0.1:{s3_port}"
-        settings = {"ENDPOINT_URL": endpoint, "ACCESS_KEY_ID": KEY, "SECRET_ACCESS_KEY": SECRET, "REGION": "us-east-1"}
-        for name, value in (settings | {"ALLOW_HTTP": "true", "EC2_METADATA_DISABLED": "true"}).items():
-            environment.setenv(f"AWS_{name}", value)
-        try:
-            for _ in range(300):
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", s3_port)) == 0:
-                        break
-                time.sleep(0.1)
-            files = s3fs.S3FileSystem(endpoint_url=endpoint, key=KEY, secret=SECRET, use_listings_cache=False)
-            files.mkdir("data")
-            yield files
-        finally:
-            server.kill()
-            server.wait()
+    with s3_service(tmp_path_factory.mktemp("s3")) as files:
+        yield files
 
 
 def test_two_workers_label_and_relabel_on_s3(bucket, tmp_path):
@@ -86,3 +53,12 @@ def test_refused_credentials_are_not_repeated(bucket, tmp_path, monkeypatch, sto
     assert (done.returncode, done.stderr.count("\n")) == (status, 1)
     assert KEY not in done.stderr
     assert SECRET not in done.stderr
+
+
+def test_a_submitted_job_needs_no_shared_folder(bucket, tmp_path):
+    make_data(tmp_path / "data", rows=3000, width=32, classes=5, seeds_per_class=10)
+    measured = run_on_s3(tmp_path / "data", bucket, tmp_path, workers=2, memory_limit="2GiB")
+    assert measured.accuracy > 0.8
+    assert "3,000 rows, 5 classes" in measured.log
+    assert KEY not in measured.log
+    assert SECRET not in measured.log
