@@ -9,31 +9,32 @@ from dist_smmcl.errors import InputError
 from dist_smmcl.request import Request
 from dist_smmcl.submission import Job, attach, submit
 from dist_smmcl.submission.ending import JobFailed
-from dist_smmcl.submission.pods import make_pods
-from dist_smmcl.submission.portable import job_id, keys_of, portable_request
+from dist_smmcl.submission.pods import Pods, make_pods
+from dist_smmcl.submission.portable import job_id, portable_request
 
 
 def hand_over(
-    request: Request,
+    _: Request,
     job_file: str | None = None,
     name: str = "",
     wait: bool = False,
     kubernetes: bool = False,
     dry_run: bool = False,
-    **pods: Any,
+    **keys: Any,
 ) -> None:
+    pods = {option: keys.pop(option) for option in Pods.__struct_fields__ if option in keys}
     if not kubernetes and (dry_run or pods):
         raise InputError(f"--{next(iter(pods), 'dry_run').replace('_', '-')} is for Kubernetes. Add --kubernetes.")
     if dry_run:
         from dist_smmcl.submission.manifest import dask_job
 
-        whole = portable_request(job_file, keys_of(request))
-        print(yaml.safe_dump(dask_job(job_id(name, whole), whole, make_pods(pods)), sort_keys=False), end="")
+        request = portable_request(job_file, keys)
+        print(yaml.safe_dump(dask_job(job_id(name, request), request, make_pods(pods)), sort_keys=False), end="")
         return
-    with submit(job_file, name=name, kubernetes=pods if kubernetes else None, **keys_of(request)) as submitted:
+    with submit(job_file, name=name, kubernetes=pods if kubernetes else None, **keys) as submitted:
         print(submitted.id, flush=True)
         if wait:
-            _print_result(submitted, request.quiet)
+            _print_result(submitted, keys.get("quiet", False))
 
 
 def job(request: Request, job_id: str, action: str, kubernetes: bool = False, namespace: str = "") -> None:

@@ -3,7 +3,8 @@
 import argparse
 
 from dist_smmcl.cli.command import Command, add_fields
-from dist_smmcl.request import OPTIONS
+from dist_smmcl.request import OPTIONS, Request
+from dist_smmcl.settings import Settings
 from dist_smmcl.submission.pods import Pods
 
 
@@ -11,10 +12,13 @@ def _submit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("job_file", nargs="?", metavar="JOB", help="a TOML job file; options replace its keys")
     parser.add_argument("--name", help="a word for the job's id (default: the store's name)")
     parser.add_argument("--wait", action="store_true", help="follow the job, and exit as `label` would")
+    # They are not declared as the command's fields, since they make a valid request only with the job file's keys.
+    add_fields(parser, Request, OPTIONS)
     group = parser.add_argument_group("Kubernetes (where --workers and --memory-limit are those of the worker pods)")
     group.add_argument("--kubernetes", action="store_true", help="run as a DaskJob, on a cluster of its own")
     group.add_argument("--dry-run", action="store_true", help="print the manifest, and create nothing")
     add_fields(group, Pods, Pods.__struct_fields__)
+    add_fields(parser.add_argument_group("settings, as for `label`"), Settings, Settings.__struct_fields__)
 
 
 def _job(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +34,6 @@ def _job(parser: argparse.ArgumentParser) -> None:
 
 _HOME = "dist_smmcl.cli.submit_commands"
 COMMANDS = [
-    Command("submit", "hand a job to a cluster, and print its id", f"{_HOME}:hand_over", OPTIONS, True, _submit),
+    Command("submit", "hand a job to a cluster, and print its id", f"{_HOME}:hand_over", own=_submit),
     Command("job", "follow, cancel or retry a submitted job", f"{_HOME}:job", ("scheduler", "quiet"), own=_job),
 ]

@@ -1,6 +1,5 @@
 """A request in a form that means the same on another machine, and the id that it goes by there."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
@@ -12,6 +11,7 @@ from msgspec import structs
 from dist_smmcl.errors import InputError
 from dist_smmcl.inputs.locations import Location, Spec
 from dist_smmcl.request import OPTIONS, Request, make_request, read_job_file
+from dist_smmcl.result import _plain
 
 _INPUTS, _OUTPUTS = ("views", "graphs", "labels"), ("store", "out")
 LONGEST_NAME = 22
@@ -60,15 +60,6 @@ def successor(earlier_id: str) -> str:
     return f"{earlier_id.rpartition('-')[0] or 'smmcl'}-{token_hex(4)}"
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
 def _absolute(text: str) -> str:
     spec = Spec.parse(text)
-    if not spec.location.is_local:
-        return text
-    name = "" if spec.name is None else f"{spec.name}="
-    return name + spec.location.path + text.removeprefix(name + spec.origin)
+    return spec.portable() if spec.location.is_local else text  # a signed URL keeps its query

@@ -71,7 +71,9 @@ def test_given_sizes_spare_the_input(dry_run, options):
 
 def test_options_replace_the_keys_of_a_job_file(dry_run, options, tmp_path):
     job = ROOT / "jobs/example.toml"
-    manifest = dry_run(job, "--volume", f"d:{ROOT}", "--labels", "s=seeds.csv#a,b", "--method", "lgc", *SIZED)
+    manifest = dry_run(
+        job, "--volume", f"d:{ROOT}", "--labels", "s=seeds.csv#a,b", "--method", "lgc", "--keep-runs=3", *SIZED
+    )
     keys = json.loads(runner(manifest)["command"][3])
     assert keys["views"][0] == str(ROOT / "jobs/wine/chemistry.csv")
     assert (keys["labels"], keys["method"]) == ([f"s={tmp_path}/seeds.csv#a,b"], "lgc")

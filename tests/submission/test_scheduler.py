@@ -1,17 +1,24 @@
 """Jobs on a scheduler and workers that Dask's own commands started."""
 
+import os
+import re
+import shutil
 import signal
+import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import dask
 import psutil
 import pytest
 from distributed import Client, Security
 
-from benchmarks.submit_servers import dask_cluster, dask_scheduler, dask_worker, free_port, wait_for
+from benchmarks.submit_servers import dask_cluster, dask_scheduler, dask_worker, free_port, listens, serving, wait_for
 from dist_smmcl import InputError
 from dist_smmcl.submission import attach, submit
-from tests.cases import local_cluster, run_command
+from tests.cases import ROOT, local_cluster, run_command, seeded, write_seeds
+from tests.submission.conftest import TRUTH
 
 KEYS = {"views": ["view0.npy", Path("view1.npy")], "labels": "seeds.csv", "store": "store.zarr", "out": "labels.csv"}
 
@@ -41,7 +48,7 @@ def driver_of(worker):
     return wait_for(lambda: worker.children() and [each for each in worker.children() if "-" in each.cmdline()])[0]
 
 
-def test_a_job_outlives_its_submitter(address, options, cli, labels_are_right):
+def test_a_job_outlives_its_submitter_and_tells_how_it_ended(address, options, cli, labels_are_right):
     job = run_command("submit", *options, "--scheduler", address).strip()
     where = "--scheduler", address
     assert "2,000 rows, 4 classes" in cli("job", job, "result", *where)
@@ -50,6 +57,11 @@ def test_a_job_outlives_its_submitter(address, options, cli, labels_are_right):
     assert labels_are_right()
     cli("job", job, "cancel", *where)
     assert cli("job", job, "status", *where).startswith("succeeded: ")
+
+    write_seeds("seeds.csv", seeded((TRUTH + 1) % 4, 5))
+    held = cli("submit", *options[4:], "--max-changed", 0.1, *where)
+    assert "accepted rows" in cli("job", held, "result", *where, status=3)
+    assert cli("job", held, "status", *where).startswith("held back: ")
 
 
 def test_bad_input_keeps_its_exit_status(address, options, cli):
@@ -137,3 +149,20 @@ def test_what_names_no_job_is_refused(address, options, cli, monkeypatch):
     assert "has its own workers" in cli("submit", *options, "--workers", 2, status=2)
     assert "Give --store" in cli("submit", *options[:-4], "--scheduler", address, status=2)
     assert "Add --kubernetes" in cli("submit", *options, "--dry-run", status=2)
+
+
+def test_the_documented_commands_run(tmp_path, monkeypatch):
+    page = (ROOT / "docs/clusters.md").read_text().replace("8786", str(port := free_port()))
+    (servers, commands, _), (python,) = (
+        re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL) for kind in ("sh", "python")
+    )
+    shutil.copytree(ROOT / "jobs", tmp_path / "jobs", ignore=shutil.ignore_patterns("*.zarr"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    with serving(["sh", "-c", f"{servers}wait"], tmp_path / "servers"):
+        wait_for(lambda: listens(port))
+        assert "178 rows" in subprocess.check_output(["sh", "-ec", commands], text=True, timeout=120)
+        with dask.config.set({"scheduler-address": f"tcp://127.0.0.1:{port}"}):
+            exec(python, names := {})
+        with names["job"] as job:
+            assert "Published as run 2" in job.result()
