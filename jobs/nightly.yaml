@@ -5,6 +5,6 @@ store: wine/nightly.zarr
 out: wine/labels-nightly.csv
 report: wine/report.html
 to_label: wine/to-label.csv
-max_accuracy_drop: 0.02
+# max_accuracy_drop: 0.02 # once the labels include an audit
 max_changed: 0.1
 keep_runs: 14

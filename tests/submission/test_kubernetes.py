@@ -7,8 +7,11 @@ import shlex
 import shutil
 import sys
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import kr8s
 import pytest
 import yaml
 
@@ -160,6 +163,14 @@ def test_refusals_name_the_remedy(plane, on_kubernetes, cli, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", plane.kubeconfig("stranger"))
     with pytest.raises(InputError, match="Renew the credentials"):
         attach("smmcl-0", kubernetes=True)
+
+    replace(plane, port=free_port()).log_in("astray", "token")
+    monkeypatch.setenv("KUBECONFIG", plane.kubeconfig("astray"))
+    assert "cannot reach" in cli("submit", *on_kubernetes, status=1)
+    # Without a kubeconfig kr8s turns to the service account of the pod that it runs in, if any.
+    monkeypatch.setattr(kr8s, "api", partial(kr8s.api, serviceaccount=str(plane.folder / "absent")))
+    monkeypatch.setenv("KUBECONFIG", plane.kubeconfig("absent"))
+    assert "Set KUBECONFIG" in cli("submit", *on_kubernetes, status=2)
 
 
 def test_the_roles_allow_no_more_than_they_need(plane):
