@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.make_data import make_data
 from benchmarks.submit import run_on_s3
-from benchmarks.submit_servers import KEY, SECRET, s3_service
+from benchmarks.submit_servers import KEY, SECRET, dask_cluster, s3_service
 from dist_smmcl.cli import main
 from tests.cases import COMMAND, blobs, run_command, seeded, write_inputs, write_seeds
 
@@ -62,3 +62,13 @@ def test_a_submitted_job_needs_no_shared_folder(bucket, tmp_path):
     assert "3,000 rows, 5 classes" in measured.log
     assert KEY not in measured.log
     assert SECRET not in measured.log
+
+
+def test_a_worker_with_wrong_credentials_is_named_at_once(bucket, tmp_path, capsys):
+    inputs = write_inputs(tmp_path, VIEWS, seeded(TRUTH, 5))
+    with dask_cluster(tmp_path, 1, "2GiB", AWS_SECRET_ACCESS_KEY=f"wrong-{SECRET}") as address:
+        assert main(["submit", *inputs, "--store", "s3://data/u.zarr", "--scheduler", address]) == 1
+    complaint = capsys.readouterr().err
+    assert complaint.startswith("dist-smmcl: on the worker tcp://")
+    assert KEY not in complaint
+    assert SECRET not in complaint

@@ -1,5 +1,7 @@
 """What a Dask scheduler keeps about a job for as long as it lives: a few notes, and the log."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -16,10 +18,10 @@ class Ledger:
     job_id: str
 
     def get(self, note: Note) -> Any:
-        return self.client.get_metadata(["dist-smmcl", self.job_id, note], None)
+        return self._ask(lambda client: client.get_metadata(["dist-smmcl", self.job_id, note], None))
 
     def set(self, note: Note, value: Any) -> None:
-        self.client.set_metadata(["dist-smmcl", self.job_id, note], value)
+        self._ask(lambda client: client.set_metadata(["dist-smmcl", self.job_id, note], value))
 
     def ending(self) -> Ending | None:
         return Ending.decode(self.get("ending") or "")
@@ -28,12 +30,21 @@ class Ledger:
         self.set("ending", ending.encode())
 
     def write(self, line: str) -> None:
-        self.client.log_event(self.job_id, line)
+        self._ask(lambda client: client.log_event(self.job_id, line))
         self.set("line", line)
 
     def log(self) -> str:
-        return "\n".join(line for _, line in self.client.get_events(self.job_id))
+        return "\n".join(line for _, line in self._ask(lambda client: client.get_events(self.job_id)))
 
     def task_state(self) -> str | None:
         """Return Dask's word for the state of the task that supervises the job, if it still has that task."""
-        return self.client.sync(self.client.scheduler.get_task_status, keys=[self.job_id])[self.job_id]
+        return self._ask(lambda client: client.sync(client.scheduler.get_task_status, keys=[self.job_id]))[self.job_id]
+
+    def _ask(self, call: Callable[[Client], Any]) -> Any:
+        if self.client.status == "running":
+            with suppress(OSError):
+                return call(self.client)
+        raise ConnectionError(
+            f"the connection to the scheduler of {self.job_id} is gone. Attach again; if the scheduler has "
+            "restarted, submit again, and the job resumes from the store."
+        )

@@ -1,12 +1,14 @@
 """A job on a running Dask scheduler."""
 
 import json
+import logging
 import time
 import warnings
 from contextlib import ExitStack
 
 import dask
 from distributed import Client, fire_and_forget
+from distributed.utils import silence_logging_cmgr
 from distributed.versions import VersionMismatchWarning
 
 from dist_smmcl.cluster.engine import active_client, connect
@@ -86,8 +88,13 @@ def _join(scheduler: str, stack: ExitStack) -> Client:
         action="ignore", category=VersionMismatchWarning
     ):  # `check_versions` says what matters
         client = connect(address, timeout=CONNECT_S, set_as_default=False)
-    stack.callback(client.close)
+    stack.callback(_leave, client)
     return client
+
+
+def _leave(client: Client) -> None:
+    with silence_logging_cmgr(logging.CRITICAL):  # Dask logs tracebacks when it gives up on a lost scheduler
+        client.close()
 
 
 def _launch(ledger: Ledger, keys: str) -> None:

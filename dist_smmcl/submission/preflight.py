@@ -8,7 +8,7 @@ from typing import Any
 
 from distributed import Client
 
-from dist_smmcl.errors import EXPECTED, InputError
+from dist_smmcl.errors import EXPECTED, InputError, StoreError
 from dist_smmcl.inputs.locations import reading
 from dist_smmcl.request import Request
 from dist_smmcl.results.tables import check_target
@@ -43,9 +43,9 @@ def check_paths(client: Client, request: Request) -> None:
                 markers.append(stack.enter_context(NamedTemporaryFile(dir=folder, prefix=".dist-smmcl-")).name)
         problems = client.run(_first_problem, request, markers, on_error="raise")
     for address, problem in sorted(problems.items()):
-        if problem:
-            raise InputError(
-                f"on the worker {address}: {problem.rstrip('.')}. "
+        if problem is not None:
+            raise (StoreError if isinstance(problem, StoreError) else InputError)(
+                f"on the worker {address}: {str(problem).rstrip('.')}. "
                 "Every worker needs the files at the same path, or their URL and its credentials."
             )
 
@@ -56,30 +56,31 @@ def _version(name: str, version: str | None) -> str:
     return f"{name} {'.'.join(version.split('.')[:2]) if name == 'python' else version}"
 
 
-async def _first_problem(request: Request, markers: list[str]) -> str:
+async def _first_problem(request: Request, markers: list[str]) -> Exception | None:
     # On a thread, so that a slow file system does not stop the worker's heartbeat.
     try:
         await asyncio.wait_for(asyncio.to_thread(_visit, request, markers), PATIENCE_S)
     except TimeoutError:
-        return f"the files or the store gave no answer in {PATIENCE_S} s"
+        return StoreError(f"the files or the store gave no answer in {PATIENCE_S} s")
     except EXPECTED as error:
-        return str(error)
-    return ""
+        return error
+    return None
 
 
 def _visit(request: Request, markers: list[str]) -> None:
-    for location in inputs_of(request):
-        with reading(location.origin):
-            filesystem, path = location.filesystem()
-            filesystem.invalidate_cache()  # a standing worker remembers the listings of earlier jobs
-            filesystem.info(path)
     for marker in map(Path, markers):
         if not marker.exists():
             raise InputError(f"{marker.parent} is not the folder that has this name where the job comes from")
-    if request.out:
-        check_target(request.out)
+    # The store comes before the input, so that an outage of both is retried, and not taken for bad input.
     store = outputs_of(request)[0]
     if store.is_local and not Path(store.path).parent.is_dir():
         raise InputError(f"the folder {Path(store.path).parent}, which is to hold the store, does not exist")
     with store_failures(store.origin):
         Store(request.store, create=bool(request.views or request.graphs))
+    for location in inputs_of(request):
+        with reading(location.origin):
+            filesystem, path = location.filesystem()
+            filesystem.invalidate_cache()  # a standing worker remembers the listings of earlier jobs
+            filesystem.info(path)
+    if request.out:
+        check_target(request.out)

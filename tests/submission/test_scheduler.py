@@ -166,3 +166,10 @@ def test_the_documented_commands_run(tmp_path, monkeypatch):
             exec(python, names := {})
         with names["job"] as job:
             assert "Published as run 2" in job.result()
+
+
+def test_a_follower_hears_that_the_scheduler_is_lost(options, tmp_path):
+    with dask_scheduler(tmp_path / "scheduler") as address:
+        job = submit(**KEYS, scheduler=address)
+    with job, pytest.raises(OSError, match="scheduler"):
+        job.result(timeout=60)
