@@ -24,9 +24,9 @@ NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 @pytest.fixture(autouse=True)
 def clone(tmp_path, monkeypatch):
     """Work in a copy of the notebooks and the jobs, which lies where the crontab expects it."""
-    for name in subprocess.check_output(["git", "ls-files", "jobs", "notebooks"], cwd=ROOT, text=True).split():
-        (tmp_path / "dist_smmcl" / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, tmp_path / "dist_smmcl" / name)
+    left_by_runs = shutil.ignore_patterns("*.zarr", "nights", "to-label.csv", "sun")
+    for name in ("jobs", "notebooks"):
+        shutil.copytree(ROOT / name, tmp_path / "dist_smmcl" / name, ignore=left_by_runs)
     (tmp_path / "dist_smmcl/.venv").symlink_to(sys.prefix)
     monkeypatch.chdir(tmp_path / "dist_smmcl")
     monkeypatch.setenv("TMPDIR", str(tmp_path))
