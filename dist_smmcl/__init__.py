@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from dist_smmcl.gsl import GSL
     from dist_smmcl.inputs import Features, Graph
     from dist_smmcl.result import Result, label, open_run, prune, status
+    from dist_smmcl.submission import attach, submit
 
 __all__ = [
     "GSL",
@@ -21,10 +22,12 @@ __all__ = [
     "InputError",
     "Result",
     "StoreError",
+    "attach",
     "label",
     "open_run",
     "prune",
     "status",
+    "submit",
 ]
 
 # Imported on first use, so that the command line and Dask's workers do not wait for scikit-learn.
@@ -33,6 +36,7 @@ _HOMES = {
     "SMMCL": "estimator",
     **dict.fromkeys(("Features", "Graph"), "inputs"),
     **dict.fromkeys(("Result", "label", "open_run", "prune", "status"), "result"),
+    **dict.fromkeys(("attach", "submit"), "submission"),
 }
 
 

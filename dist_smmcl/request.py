@@ -1,5 +1,6 @@
 """What a command or a job file asks for. Each field is an option of `label` and a key of a job file."""
 
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -66,6 +67,7 @@ OPTIONS = tuple(name for name in Request.__struct_fields__ if name != "settings"
 
 def make_request(given: dict[str, Any], origin: str) -> Request:
     """Validate the options of a command, or the keys of a job file, among which settings may stand directly."""
+    given = {name: _plain(value) for name, value in given.items() if value is not None}
     settings = {name: given[name] for name in Settings.__struct_fields__ if name in given}
     rest = {name: value for name, value in given.items() if name not in settings}
     if "settings" in rest:
@@ -86,6 +88,13 @@ def make_request(given: dict[str, Any], origin: str) -> Request:
         if getattr(request, name) is not getattr(Request(), name) and not request.store:
             raise InputError(f"{origin}: `{name}` needs a `store` with the earlier runs. Give one.")
     return request
+
+
+def _plain(value: Any) -> Any:
+    """Return paths as text, tuples as lists, and NumPy's numbers as Python's."""
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value.item() if hasattr(value, "item") else value
 
 
 def read_job_file(path: Path) -> Request:

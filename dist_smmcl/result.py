@@ -1,6 +1,5 @@
 """A finished run in Python: its labels, and all that the re-labelling loop does with it."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -117,7 +116,7 @@ class Result:
 
 def label(**options: Any) -> Result:
     """Run a job from files. The options are the keys of a job file, such as `views`, `labels`, `store` and `out`."""
-    request = make_request({name: _plain(value) for name, value in options.items() if value is not None}, "label()")
+    request = make_request(options, "label()")
     with progress_bars(not request.quiet) as progress:
         outcome = carry_out(request, progress, keep=True)
     store = Store(request.store).location if request.store else None
@@ -142,12 +141,6 @@ def prune(store: str | Path, keep: int) -> pruning.Pruned:
     """Delete all but the latest `keep` runs, and what only they, or unfinished jobs, had written."""
     with store_failures(store):
         return pruning.prune(Store(store), keep)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    return os.fspath(value) if isinstance(value, os.PathLike) else value.item() if hasattr(value, "item") else value
 
 
 def _texts(files: Files) -> list[str]:

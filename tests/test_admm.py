@@ -33,6 +33,17 @@ def test_all_candidates_are_selected_or_none(teachers, beta, gamma):
     assert not merge(difficulty, 1.1 * edge, beta, gamma, 1e-8).common.any()
 
 
+@pytest.mark.parametrize(
+    ("alpha", "beta", "gamma"), [(0.01, 0.01, 10), (1, 1, 10), (10, 1, 1), (10, 10, 1), (1, 0.1, 1)]
+)
+def test_teachers_may_differ_by_many_decades(alpha, beta, gamma):
+    difficulty = difficulties(100, 2, decades=4)
+    expected, scale = oracle.optimum(difficulty, alpha, beta, gamma)[0], difficulty.min(1, keepdims=True) / gamma
+    np.testing.assert_allclose(
+        merge(difficulty, alpha, beta, gamma, 1e-5).selections * scale, expected * scale, atol=1e-3
+    )
+
+
 def test_rows_do_not_depend_on_their_block():
     difficulty = difficulties(100, 3, decades=4)
     whole = merge(difficulty, 0.6, 0.5, 1.0, 1e-3).common

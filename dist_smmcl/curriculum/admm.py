@@ -5,7 +5,7 @@ Eq. 8 separates by row. For the difficulties R of one candidate under V teachers
     min Σ_v (R_v·S_v² − γ·S_v) + α‖S*‖₂ + β‖E‖₁   subject to   S = S* + E;  S, S*, E ≥ 0.
 
 Two steps differ from the printed algorithm, which does not reach the optimum: the multipliers Z follow the
-Lagrangian of Eq. 10, and the penalty μ stays at 1.
+Lagrangian of Eq. 10, and the penalty μ stays at 1 until a row has had time to converge.
 """
 
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ from dist_smmcl.errors import ConvergenceError
 from dist_smmcl.linalg.lanes import LANES, below, load, maximum, splat, sqrt, store
 
 MAX_ITERATIONS = 20_000
+PATIENCE = 500
+"""μ doubles after this many iterations, again and again: a teacher with a far larger R than the others needs that."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def merge(difficulty: np.ndarray, alpha: float, beta: float, gamma: float, toler
     padded[:, :rows] = (difficulty / least).T
     selections, common = np.empty_like(padded), np.empty_like(padded)
     stops = np.full(padded.shape[1], -1)
-    _admm(1 / (2 * padded + 2), float(alpha), float(beta), float(gamma), tolerance, selections, common, stops)
+    _admm(padded, float(alpha), float(beta), float(gamma), tolerance, selections, common, stops)
     if (stops[:rows] < 0).any():
         raise ConvergenceError("ADMM did not converge; move alpha away from √V·min(beta, gamma), or raise `tolerance`")
     return Merged(selections[:, :rows].T / least, common[:, :rows].T / least, np.bincount(stops[:rows], minlength=1))
@@ -55,7 +57,7 @@ def merge(difficulty: np.ndarray, alpha: float, beta: float, gamma: float, toler
 
 @njit(nogil=True, cache=True)
 def _admm(
-    inverse: np.ndarray,
+    difficulty: np.ndarray,
     alpha: float,
     beta: float,
     gamma: float,
@@ -64,8 +66,9 @@ def _admm(
     common: np.ndarray,
     stops: np.ndarray,
 ) -> None:
-    """Iterate on LANES rows at a time. `inverse` is Eq. 21's [2R + 2μ]⁻¹, shape (teachers, rows)."""
-    teachers, rows = inverse.shape
+    """Iterate on LANES rows at a time. `difficulty` is (teachers, rows). Multipliers are kept divided by μ."""
+    teachers, rows = difficulty.shape
+    inverse = np.empty(teachers * LANES)
     state = np.empty((9, teachers * LANES))
     s_ = state[0]
     star_ = state[1]
@@ -79,14 +82,20 @@ def _admm(
     zero, one = splat(0.0), splat(1.0)
     for first in range(0, rows, LANES):
         state.fill(0)
-        running, iteration = (1 << LANES) - 1, 0
+        running, iteration, mu = (1 << LANES) - 1, 0, 0.5
         while running and iteration < MAX_ITERATIONS:
+            if iteration % PATIENCE == 0:
+                mu *= 2
+                for at in range(teachers * LANES):
+                    inverse[at] = 1 / (2 * difficulty[at // LANES, first + at % LANES] / mu + 2)
+                    for multiplier in range(4, 9):
+                        state[multiplier, at] /= 2
             iteration += 1
             length = splat(1e-300)
             for at in range(0, teachers * LANES, LANES):
                 target = load(star_, at) - load(l2_, at)
                 length = length + target * target
-            shrink, worst = maximum(zero, one - splat(alpha) / sqrt(length)), zero
+            shrink, worst = maximum(zero, one - splat(alpha / mu) / sqrt(length)), zero
             for v in range(teachers):
                 at = v * LANES
                 old_s, old_star, old_e = load(s_, at), load(star_, at), load(e_, at)
@@ -95,8 +104,8 @@ def _admm(
                 j = shrink * (old_star - l2)  # Eq. 13
                 star = (l1 + l2 - old_e + old_s + j - z2 + t2) * splat(1 / 3)  # Eq. 15
                 b = (l1 - star + old_s - z3 + t3) * splat(0.5)
-                e = maximum(zero, b - splat(beta / 2)) - maximum(zero, splat(-beta / 2) - b)  # Eq. 19
-                s = load(inverse, v * rows + first) * (splat(gamma) - l1 + star + e - z1 + t1)  # Eq. 21
+                e = maximum(zero, b - splat(beta / mu / 2)) - maximum(zero, splat(-beta / mu / 2) - b)  # Eq. 19
+                s = load(inverse, at) * (splat(gamma / mu) - l1 + star + e - z1 + t1)  # Eq. 21
                 store(s_, at, s)
                 store(star_, at, star)
                 store(e_, at, e)

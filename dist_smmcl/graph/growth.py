@@ -24,7 +24,7 @@ MOST_STRAYS = 0.02
 """The share of all rows that may be unlike the first ones before the views are reduced anew."""
 SAMPLE, UNUSUAL, BY_CHANCE = 2000, 0.01, 0.04
 """A stray is beyond the UNUSUAL tail of a SAMPLE of the first rows. A share BY_CHANCE of any batch is forgiven."""
-ROWS_PER_COLUMN = 4
+ROWS_PER_COLUMN = 12
 """A PCA that was fitted on fewer rows than this per column knows only those rows, and every other is a stray."""
 TAIL_SHARE = 1 / 16
 """Small batches share a block up to this share of all rows, so that blocks stay few."""

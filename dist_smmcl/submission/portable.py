@@ -10,10 +10,9 @@ from msgspec import structs
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.inputs.locations import Location, Spec
-from dist_smmcl.request import OPTIONS, Request, make_request, read_job_file
-from dist_smmcl.result import _plain
+from dist_smmcl.request import INPUTS, OPTIONS, Request, make_request, read_job_file
 
-_INPUTS, _OUTPUTS = ("views", "graphs", "labels"), ("store", "out")
+_OUTPUTS = "store", "out"
 LONGEST_NAME = 22
 """With the id's other 15 characters and the operator's suffix for a worker, this makes Kubernetes' 63."""
 
@@ -21,15 +20,15 @@ LONGEST_NAME = 22
 def portable_request(job_file: str | Path | None, keys: Mapping[str, Any]) -> Request:
     """Return the request of a job file with `keys` laid over it. All its paths are absolute."""
     given = {} if job_file is None else keys_of(read_job_file(Path(job_file)))
-    given |= {name: _plain(value) for name, value in keys.items() if value is not None}
+    given |= {name: value for name, value in keys.items() if value is not None}
     request = make_request(given, "submit")
     if not request.store:
         raise InputError("a submitted job works in a store, and resumes from it. Give --store FOLDER or URL.")
-    if not request.labels:
+    if not request.labels and not request.sources:
         raise InputError("there are no seeds. Give --labels FILE.")
     return structs.replace(
         request,
-        **{name: [_absolute(text) for text in getattr(request, name)] for name in _INPUTS},
+        **{name: [_absolute(text) for text in getattr(request, name)] for name in INPUTS},
         **{name: Location.of(getattr(request, name)).path for name in _OUTPUTS if getattr(request, name)},
     )
 
@@ -42,7 +41,7 @@ def keys_of(request: Request) -> dict[str, Any]:
 
 
 def inputs_of(request: Request) -> list[Location]:
-    return [Spec.parse(text).location for name in _INPUTS for text in getattr(request, name)]
+    return [Spec.parse(text).location for name in INPUTS for text in getattr(request, name)]
 
 
 def outputs_of(request: Request) -> list[Location]:
