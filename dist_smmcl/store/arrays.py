@@ -3,6 +3,7 @@
 A reference is small, so tasks return references and the arrays stay where they were written.
 """
 
+import json
 import threading
 from collections import OrderedDict
 from collections.abc import Collection
@@ -73,7 +74,7 @@ class Stored(Ref):
 
 
 class Spilled(Stored):
-    """A scratch array as one object of raw bytes. A step writes thousands, and a Zarr array costs 25 times as much."""
+    """A scratch array as one object of raw bytes. A step writes thousands, and a Zarr array costs 10 times as much."""
 
     def __init__(self, location: str, path: str, array: np.ndarray, cached: bool) -> None:
         super().__init__(location, path, digest(array), cached)
@@ -118,17 +119,7 @@ class Shelf:
             cache.add(path, array)
         if path.startswith(SCRATCH):
             return Spilled(self.location, path, array, cached)
-        import zarr
-
-        zarr.create_array(
-            _zarr_store(self.location),
-            name=path,
-            shape=array.shape,
-            dtype=array.dtype,
-            chunks=_chunks(array),
-            compressors=None,
-            config={"write_empty_chunks": True},
-        )[...] = array
+        _write_zarr(self.location, path, array)
         return Stored(self.location, path, digest(array), cached)
 
     def put_sparse(self, matrix: sparse.csr_array) -> SparseRef:
@@ -185,6 +176,26 @@ cache = Cache()
 
 def _bytes_of(array: np.ndarray) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def _write_zarr(location: str, path: str, array: np.ndarray) -> None:
+    """Write to a fresh path. `zarr.create_array` would first check it and all its parents, at three times the cost."""
+    import zarr
+    from zarr.storage import StorePath
+
+    metadata: Any = {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": array.shape,
+        "data_type": array.dtype.name,
+        "fill_value": array.dtype.type(0).item(),
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": _chunks(array)}},
+        "chunk_key_encoding": {"name": "default"},
+        "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}],
+    }
+    obstore.put(objects_at(location), f"{path}/zarr.json", json.dumps(metadata).encode(), use_multipart=False)
+    place = StorePath(_zarr_store(location), path)
+    zarr.Array(zarr.AsyncArray(metadata, place, {"write_empty_chunks": True}))[...] = array
 
 
 def _chunks(array: np.ndarray) -> tuple[int, ...]:

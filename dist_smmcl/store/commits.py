@@ -18,6 +18,7 @@ from dist_smmcl.store.objects import objects_at
 
 FORMAT = 1
 HELD = "held"
+_GROUP: dict[str, Any] = {"zarr_format": 3, "node_type": "group"}
 T = TypeVar("T")
 
 
@@ -57,7 +58,7 @@ class Store:
             raise foreign
         self._objects = objects_at(self.location)
         if create and not next(obstore.list(self._objects, chunk_size=1), []):
-            group = {"zarr_format": 3, "node_type": "group", "attributes": {"dist_smmcl": {"format": FORMAT}}}
+            group = _GROUP | {"attributes": {"dist_smmcl": {"format": FORMAT}}}
             self._create("zarr.json", json.dumps(group).encode())
         try:
             version = json.loads(self.get("zarr.json") or b"")["attributes"]["dist_smmcl"]["format"]
@@ -70,7 +71,10 @@ class Store:
 
     def attempt(self, kind: str) -> Shelf:
         """Return a shelf that no other attempt, live or dead, writes to."""
-        return Shelf(self.location, f"arrays/{kind}-{uuid4().hex[:16]}")
+        prefix = f"arrays/{kind}-{uuid4().hex[:16]}"
+        for group in ("arrays", prefix):
+            self.put(f"{group}/zarr.json", json.dumps(_GROUP).encode())
+        return Shelf(self.location, prefix)
 
     def find(self, kind: str, key: str, record_type: type[T]) -> T | None:
         """Return the record committed under `key`, if any."""
