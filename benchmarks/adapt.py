@@ -73,7 +73,10 @@ def score_peer(method: str, source, labels, target, truth) -> dict[str, float]:
         return {method: 100 * classifier.fit(source, labels).score(target, truth)}
     import skada
 
-    options = {"n_components": min(100, *source.shape, len(target)), "random_state": 0} if method == "SA" else {}
+    options = {
+        "SA": {"n_components": min(100, *source.shape, len(target)), "random_state": 0},
+        "OT": {"max_iter": 10**8},  # the default stops short of the optimum on PIE
+    }.get(method, {})
     pipeline = skada.make_da_pipeline(getattr(skada, ADAPTERS[method])(**options), classifier)
     domains = np.repeat([1, -2], [len(source), len(target)])
     pipeline.fit(np.vstack([source, target]), np.append(labels, np.full(len(target), -1)), sample_domain=domains)
