@@ -13,12 +13,15 @@ from dist_smmcl.adapt.model import Adaptation, similarities
 from dist_smmcl.adapt.ridge import fit_supervised
 from dist_smmcl.adapt.scaling import fit_scalings
 from dist_smmcl.adapt.self_training import SelfTraining
-from dist_smmcl.adapt.shift import Gap, recentred, target_shares
+from dist_smmcl.adapt.shift import Clusters, Gap, target_shares
+from dist_smmcl.graph.reduction import Reduction
 from dist_smmcl.settings import Settings
 from dist_smmcl.store import Shelf
 
 LANDMARKS = 512
 GAP_ROWS = 5000
+FEW_CLASSES = 32
+"""With more, a change of class shares moves the mean too little to spoil the alignment."""
 SOURCE_VOICE = 0.2
 """The weight of the source's own classifier beside the self-trained one. It is what doubts a drifted label."""
 MILD_AGREEMENT = 0.85
@@ -62,36 +65,44 @@ def fit_auto(source: Drawn, labels: np.ndarray, target: Drawn, settings: Setting
     rng = np.random.default_rng(settings.random_state)
     shared, own = fit_scalings(source, target, settings, shelf)
     known, unaligned, aligned = source.scaled(shared), target.scaled(shared), target.scaled(own)
-
-    kernels = [Kernel.fit(known, rows, rng) for rows in (unaligned, aligned)]
+    plain_kernel, own_kernel = (Kernel.fit(known, rows, rng) for rows in (unaligned, aligned))
     some, others = draw_evenly(labels, GAP_ROWS, rng), rng.permutation(len(aligned))[:GAP_ROWS]
-    before, after = (
-        Gap.between(kernel(known[some]), labels[some], kernel(rows[others]))
-        for kernel, rows in zip(kernels, (unaligned, aligned), strict=True)
-    )
-    is_shifted = before.calls_for(after)
-    kernel = kernels[is_shifted]
-    known, mean = kernel.beside(known)
-    if is_shifted:
-        aligned, mean = kernel.beside(aligned)
-        classifier, approach = _adapted(known, labels, aligned, rng)
-    else:
-        supervised = with_logistic(*fit_supervised(known, labels), known, labels, rng)
-        shares = target_shares(supervised(kernel.beside(unaligned, mean)[0]), np.bincount(labels))
-        classifier, approach = supervised.plus(np.log(shares)), "none but for class shares, as the domains look alike"
 
-    final = kernel.folded(classifier, mean)
-    landmarks, weights, bias = map(shelf.put, (kernel.landmarks, final.weights, final.bias))
-    return Adaptation(target.names, own if is_shifted else shared, landmarks, weights, bias, 1.0, approach)
+    def gap(kernel: Kernel, rows: np.ndarray) -> Gap:
+        return Gap.between(kernel(known[some]), labels[some], kernel(rows[others]))
+
+    def model(scaling: list[Reduction], kernel: Kernel, classifier: Affine, approach: str) -> Adaptation:
+        landmarks, weights, bias = map(shelf.put, (kernel.landmarks, classifier.weights, classifier.bias))
+        return Adaptation(target.names, scaling, landmarks, weights, bias, 1.0, approach)
+
+    reason = "the domains look alike"
+    if gap(plain_kernel, unaligned).calls_for(gap(own_kernel, aligned)):
+        aligned, mean = own_kernel.beside(aligned)
+        if (adapted := _adapted(own_kernel.beside(known)[0], labels, aligned, rng)) is not None:
+            return model(own, own_kernel, own_kernel.folded(adapted[0], mean), adapted[1])
+        reason = "they seem to differ too much for the domains to be aligned"
+
+    known, mean = plain_kernel.beside(known)
+    supervised = with_logistic(*fit_supervised(known, labels), known, labels, rng)
+    shares = target_shares(supervised(plain_kernel.beside(unaligned, mean)[0]), np.bincount(labels))
+    classifier = plain_kernel.folded(supervised.plus(np.log(shares)), mean)
+    return model(shared, plain_kernel, classifier, f"only to the class shares, as {reason}")
 
 
 def _adapted(
     source: np.ndarray, labels: np.ndarray, target: np.ndarray, rng: np.random.Generator
-) -> tuple[Affine, str]:
-    """Return log-probabilities for a target that is standardised on its own, and how they were found."""
+) -> tuple[Affine, str] | None:
+    """Return log-probabilities for a target that is standardised on its own, and how they were found.
+
+    Return None if that standardisation is likely to do more harm than good.
+    """
     supervised, held_out = fit_supervised(source, labels)
-    if (classifier := recentred(supervised(source), labels, supervised(target))) is not None:
-        return classifier.after(supervised), "aligned, allowing for very different class shares"
+    if labels.max() < FEW_CLASSES:
+        clusters = Clusters.find(held_out, labels, supervised(target))
+        if clusters.prove_other_shares:
+            return clusters.free.classifier.after(supervised), "aligned, allowing for very different class shares"
+        if clusters.suggest_other_shares:
+            return None
 
     training = SelfTraining(source, labels, target)
     free, carried = training.run(with_transport=False), training.run(with_transport=True)

@@ -1,6 +1,6 @@
 """Telling a change of features from a change of class shares, without target labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize
@@ -11,8 +11,7 @@ from dist_smmcl.adapt.ridge import SHRINKAGE, class_means
 
 NOISE_MARGIN, NEGLIGIBLE, UNEXPLAINED = 0.5, 0.002, 0.2
 EM_STEPS, PRIOR_WEIGHT = 25, 3.0
-FEW_CLASSES = 32
-"""With more, a change of shares moves the mean too little to matter."""
+INTACT, LEAST_CHANGE = 1.0, 0.25
 LEAST_GAIN, GAIN_PER_CLASS = 0.15, 0.04
 """Log-likelihood per row. Free shares always fit somewhat better, the more so the more there are."""
 
@@ -67,33 +66,49 @@ def target_shares(likelihoods: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return found
 
 
-def recentred(source: np.ndarray, labels: np.ndarray, target: np.ndarray) -> Affine | None:
-    """Return log-probabilities of the `target` scores, if their clusters show very different class shares.
+@dataclass(frozen=True)
+class Mixture:
+    """The target's scores as N(signal·(means[class] − shares·means), W), where the class means are the source's."""
 
-    Centring a domain on its mean is right only if the shares are the source's. The scores of both domains are
-    log-likelihoods of centred rows.
-    """
-    if source.shape[1] > FEW_CLASSES:
-        return None
-    shares, means = np.bincount(labels) / len(labels), class_means(source, labels).astype(float)
-    start = softmax(target + np.log(shares), axis=1)
-    # Adding a constant to a row of log-likelihoods changes nothing, so that direction is left out.
-    contrasts = np.eye(len(shares)) - 1 / len(shares)
-    centre = target.mean(0, dtype=float)
-    scores, means = (target - centre) @ contrasts, means @ contrasts
-    (_, fixed), (classifier, free) = (_mixture(scores, means, start, each) for each in (shares, None))
-    if free - fixed < LEAST_GAIN + GAIN_PER_CLASS * (len(shares) - 1):
-        return None
-    return classifier.after(Affine(contrasts, -centre @ contrasts))
+    classifier: Affine
+    shares: np.ndarray
+    signal: float
+    """A change of domain usually weakens the signal."""
+    likelihood: float
 
 
-def _mixture(
-    scores: np.ndarray, means: np.ndarray, posteriors: np.ndarray, given: np.ndarray | None
-) -> tuple[Affine, float]:
-    """Fit scores ~ N(a·(means[class] − shares·means), W) by EM, and return the classifier and its likelihood.
+@dataclass(frozen=True)
+class Clusters:
+    """What the clusters in a target say about its class shares. Centring is right only if they are the source's."""
 
-    A change of domain weakens the signal by the factor a. The shares are `given`, or else fitted too.
-    """
+    fixed: Mixture
+    """With the source's shares."""
+    free: Mixture
+
+    @classmethod
+    def find(cls, source: np.ndarray, labels: np.ndarray, target: np.ndarray) -> "Clusters":
+        """Both domains are given as log-likelihoods of centred rows, the source's as if each row were left out."""
+        shares, centre = np.bincount(labels) / len(labels), target.mean(0, dtype=float)
+        # Adding a constant to a row of log-likelihoods changes nothing, so that direction is left out.
+        contrasts = np.eye(len(shares)) - 1 / len(shares)
+        centring, means = Affine(contrasts, -centre @ contrasts), class_means(source, labels) @ contrasts
+        scores, start = centring(target.astype(float)), softmax(target + np.log(shares), axis=1)
+        fits = [_mixture(scores, means, start, each) for each in (shares, None)]
+        return cls(*(replace(fit, classifier=fit.classifier.after(centring)) for fit in fits))
+
+    @property
+    def prove_other_shares(self) -> bool:
+        gain = self.free.likelihood - self.fixed.likelihood
+        return gain > LEAST_GAIN + GAIN_PER_CLASS * (len(self.free.shares) - 1)
+
+    @property
+    def suggest_other_shares(self) -> bool:
+        """A weakened signal passes for uneven shares, so they are believed only where it is intact."""
+        return self.free.signal > INTACT and np.abs(self.free.shares - self.fixed.shares).sum() / 2 > LEAST_CHANGE
+
+
+def _mixture(scores: np.ndarray, means: np.ndarray, posteriors: np.ndarray, given: np.ndarray | None) -> Mixture:
+    """Fit by EM. The shares are `given`, or else fitted too."""
     rows, classes = scores.shape
     total = scores.T @ scores / rows
     damping = (SHRINKAGE * np.trace(total) / classes + 1e-12) * np.eye(classes)
@@ -101,10 +116,11 @@ def _mixture(
         found = (posteriors.sum(0) + 0.1) / (rows + 0.1 * classes)
         shares = found if given is None else given
         centres, sums = means - shares @ means, posteriors.T @ scores / rows
-        centres *= max(np.vdot(sums, centres) / (found @ np.square(centres).sum(1) + 1e-12), 1e-3)
+        signal = max(float(np.vdot(sums, centres) / (found @ np.square(centres).sum(1) + 1e-12)), 1e-3)
+        centres *= signal
         within = total - sums.T @ centres - centres.T @ sums + centres.T * found @ centres + damping
         weights = np.linalg.solve(within, centres.T)
         classifier = Affine(weights, np.log(shares) - 0.5 * np.einsum("ij,ji->i", centres, weights))
         posteriors = softmax(classifier(scores), axis=1)
     spread = np.trace(np.linalg.solve(within, total)) + np.linalg.slogdet(within)[1]
-    return classifier, float(logsumexp(classifier(scores), axis=1).mean() - 0.5 * spread)
+    return Mixture(classifier, shares, signal, float(logsumexp(classifier(scores), axis=1).mean() - 0.5 * spread))
