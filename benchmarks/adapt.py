@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import normalize, scale
 
-from dist_smmcl.gsl import GSL
+from dist_smmcl import GSL
 
 
 class Task(NamedTuple):

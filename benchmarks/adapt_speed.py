@@ -13,7 +13,7 @@ import pandas as pd
 from benchmarks.adapt import TASKS
 from benchmarks.make_data import make_data
 from benchmarks.speed import measure
-from dist_smmcl.gsl import GSL
+from dist_smmcl import GSL
 from tests.adapt.oracle import literal_gsl
 
 WIDTH = 128

@@ -1,6 +1,5 @@
 """GSL as a scikit-learn estimator."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from dist_smmcl.adapt_job import SETTINGS, adapt, plan_adaptation
 from dist_smmcl.cluster.engine import open_engine
-from dist_smmcl.errors import InputError
 from dist_smmcl.estimator import SMMCL, _or_uniform, _split
-from dist_smmcl.inputs import Collection, Seeds, View, as_collection, as_seeds
+from dist_smmcl.inputs import Seeds, View, as_collection, as_seeds
 from dist_smmcl.job import open_workspace
 from dist_smmcl.progress import progress_bars
 from dist_smmcl.results.rows import Rows
@@ -73,7 +71,7 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         """
         settings = make_settings(**{name: getattr(self, name) for name in SETTINGS})
         source = as_collection(X)
-        target = source if X_target is None else _target_collection(X_target)
+        target = source if X_target is None else as_collection(X_target, "X_target")
         seeds = _source_seeds(y, source.size)
         with open_engine() as engine, progress_bars(self.verbose) as progress:
             plan = plan_adaptation(source, target, len(seeds.classes), settings, engine)
@@ -120,16 +118,3 @@ def _source_seeds(y: Any, size: int) -> Seeds:
     if values.dtype.kind in "if" and np.array_equal(np.unique(values), [-1, 1]):
         return replace(as_seeds(values > 0, size), classes=np.unique(values))
     return as_seeds(y, size)
-
-
-def _target_collection(X_target: Any) -> Collection:
-    """Return its views, about which messages say `X_target` in place of `X`."""
-
-    def renamed(text: str) -> str:
-        return re.sub(r"\bX\b", "X_target", text)
-
-    try:
-        collection = as_collection(X_target)
-    except InputError as error:
-        raise InputError(renamed(str(error))) from None
-    return replace(collection, views=[replace(view, origin=renamed(view.origin)) for view in collection.views])

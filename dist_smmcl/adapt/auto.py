@@ -24,8 +24,7 @@ FEW_CLASSES = 32
 """With more, a change of class shares moves the mean too little to spoil the alignment."""
 SOURCE_VOICE = 0.2
 """The weight of the source's own classifier beside the self-trained one. It is what doubts a drifted label."""
-MILD_AGREEMENT = 0.85
-"""Where the two agree on this share of rows, self-training found little to mend, and they have an equal voice."""
+MILD_AGREEMENT, MOST_DRIFT = 0.85, 0.15
 
 
 @dataclass(frozen=True)
@@ -108,10 +107,18 @@ def _adapted(
     free, carried = training.run(with_transport=False), training.run(with_transport=True)
     best = carried if carried.source_loss < free.source_loss else free
     scores, voice = best.classifier(target), SOURCE_VOICE
-    if (scores.argmax(1) == supervised(target).argmax(1)).mean() > MILD_AGREEMENT:
+    if _gained_little(supervised(target).argmax(1), scores.argmax(1), np.bincount(labels) / len(labels)):
         supervised, voice = with_logistic(supervised, held_out, source, labels, rng), 1.0
     judge = supervised.plus(np.log(np.bincount(labels)))
     judged = judge(target)
     both = Affine.mixed([sharpness_for(scores, judged), voice], [best.classifier, judge])
     approach = f"aligned, then self-trained {'with' if best is carried else 'without'} transport"
     return Affine.mixed([sharpness_for(both(target), judged)], [both]), approach
+
+
+def _gained_little(before: np.ndarray, after: np.ndarray, shares: np.ndarray) -> bool:
+    """Whether self-training changed few labels, or let some classes swallow others, judging by the source's shares."""
+    uneven = [
+        np.abs(np.bincount(each, minlength=len(shares)) / len(each) - shares).sum() / 2 for each in (before, after)
+    ]
+    return bool((before == after).mean() > MILD_AGREEMENT or uneven[1] > uneven[0] + MOST_DRIFT)

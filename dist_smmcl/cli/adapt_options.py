@@ -7,17 +7,6 @@ from dist_smmcl.settings import Settings
 
 
 def _adapt(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--source",
-        dest="sources",
-        action="append",
-        required=True,
-        metavar="[NAME=]FILE[#KEY]",
-        help="features of the labelled domain, one for each --view; repeatable",
-    )
-    parser.add_argument(
-        "--source-labels", action="append", required=True, metavar="FILE", help="a table of id,label; repeatable"
-    )
     add_fields(parser.add_argument_group("settings"), Settings, ("preset", "dtype", "block_rows", "random_state"))
 
 
@@ -26,7 +15,7 @@ COMMANDS = [
         "adapt",
         "label the rows of --view from the labels of another domain",
         "dist_smmcl.cli.adapt:adapt",
-        ("views", "store", "out", "set_aside_bad_seeds", *PLACEMENT),
+        ("views", "sources", "source_labels", "store", "out", "set_aside_bad_seeds", *PLACEMENT),
         own=_adapt,
     )
 ]

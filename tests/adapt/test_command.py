@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from benchmarks.adapt import TASKS
+from dist_smmcl import GSL
 from dist_smmcl.cli import main
-from dist_smmcl.gsl import GSL
 from tests.adapt.domains import shifted
 from tests.cases import ROOT, blobs, write_seeds
 
@@ -79,6 +79,7 @@ def test_views_pair_by_name_and_rows_by_id(preset):
         (ADAPT, "would be lost"),
         ([*ADAPT, "--out", "old.csv"], "is also an input"),
         ([*ADAPT[:-2], "--out", "out.csv"], "no rows to label"),
+        (["adapt", "--view", "new.npy", "--out", "out.csv"], "nothing to learn from"),
         ([*ADAPT, "--view", "new.npy", "--out", "out.csv"], "target has 2 view"),
         ([*ADAPT, "--source", "absent.npy", "--out", "out.csv"], "absent.npy"),
         ([*ADAPT, "--memory-limit", "100MB", "--out", "out.csv"], "do not fit"),

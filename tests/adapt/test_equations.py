@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from distributed import Client
 
+from dist_smmcl import GSL
 from dist_smmcl.adapt.ridge import centred_targets, left_out
 from dist_smmcl.adapt.self_training import transported
-from dist_smmcl.gsl import GSL
 from tests.adapt.domains import shifted
 from tests.adapt.oracle import literal_gsl
 from tests.cases import local_cluster

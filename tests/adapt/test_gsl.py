@@ -9,9 +9,8 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from dist_smmcl import Graph, InputError, adapt_job, job
+from dist_smmcl import GSL, Graph, InputError, adapt_job, job
 from dist_smmcl.cluster.engine import open_engine
-from dist_smmcl.gsl import GSL
 from dist_smmcl.inputs import as_collection, as_seeds
 from dist_smmcl.settings import Settings
 from tests.adapt.domains import shifted
