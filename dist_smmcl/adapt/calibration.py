@@ -1,7 +1,7 @@
 """From scores to probabilities: on the source by its labels, and on the target without any."""
 
 import numpy as np
-from scipy import optimize
+import scipy  # it loads `optimize`, which is slow to import, on first use
 from scipy.special import log_softmax, softmax
 
 BLEND_VALUES = 400_000
@@ -29,7 +29,7 @@ def blend(experts: list[np.ndarray], labels: np.ndarray, counts: np.ndarray) -> 
         return -np.vdot(logs, wanted) / len(rows), flat @ (np.exp(logs) - wanted).ravel() / len(rows)
 
     start, bounds = np.full(len(experts), 1 / len(experts)), [(1e-6, None)] * len(experts)
-    found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6})
+    found = scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6})
     return found.x / scales, float(found.fun)
 
 
@@ -48,4 +48,4 @@ def sharpness_for(scores: np.ndarray, judged: np.ndarray) -> float:
     def excess(factor: float) -> float:
         return softmax(scores * (factor / scale), axis=1).max(1).mean() - expected
 
-    return (optimize.brentq(excess, 0, SHARPEST, rtol=1e-4) if excess(SHARPEST) > 0 else SHARPEST) / scale
+    return (scipy.optimize.brentq(excess, 0, SHARPEST, rtol=1e-4) if excess(SHARPEST) > 0 else SHARPEST) / scale

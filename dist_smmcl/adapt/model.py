@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct
-from scipy.special import softmax
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.graph.reduction import Reduction
@@ -60,6 +59,8 @@ class Adaptation(Struct, frozen=True):
         return scores
 
     def probabilities_of(self, scores: np.ndarray, present: np.ndarray) -> np.ndarray:
+        from scipy.special import softmax
+
         return softmax(self.sharpness * scores, axis=1) * present[:, None]
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import optimize
+import scipy  # it loads `optimize`, which is slow to import, on first use
 from scipy.special import logsumexp, softmax
 
 from dist_smmcl.adapt.affine import Affine
@@ -35,7 +35,7 @@ class Gap:
         means, centre, counts = class_means(source, labels).astype(float), target.mean(0), np.bincount(labels)
         # The heavy last equation makes the shares sum to 1.
         system, wanted = np.vstack([means.T, np.full(len(means), 10)]), np.append(centre, 10)
-        shares, _ = optimize.nnls(system, wanted, maxiter=30 * len(means))
+        shares, _ = scipy.optimize.nnls(system, wanted, maxiter=30 * len(means))
         scatter = np.square(source - means[labels]).sum() / max(len(source) - len(means), 1)
         noise = scatter * (shares**2 / counts).sum() + target.var(0).sum() / len(target)
         nearest, whole = (np.square(mixture - centre).sum() for mixture in (shares @ means, source.mean(0)))
