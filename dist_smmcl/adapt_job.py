@@ -7,8 +7,9 @@ import numpy as np
 from msgspec import Struct
 
 from dist_smmcl import job
-from dist_smmcl.adapt.auto import LANDMARKS, fit_auto
+from dist_smmcl.adapt.auto import fit_auto
 from dist_smmcl.adapt.domain import BlockReader, Domain, draw_evenly, read_domain
+from dist_smmcl.adapt.kernel import LANDMARKS
 from dist_smmcl.adapt.model import Adaptation, paired
 from dist_smmcl.adapt.paper import fit_paper
 from dist_smmcl.adapt.scaling import scaled_width

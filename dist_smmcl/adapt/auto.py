@@ -1,15 +1,13 @@
 """The `auto` preset: find out how the domains differ, and adapt only to that. It is fitted on their samples."""
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy import linalg
 
 from dist_smmcl.adapt.affine import Affine
 from dist_smmcl.adapt.calibration import sharpness_for
 from dist_smmcl.adapt.domain import Drawn, draw_evenly
+from dist_smmcl.adapt.kernel import Kernel
 from dist_smmcl.adapt.logistic import with_logistic
-from dist_smmcl.adapt.model import Adaptation, similarities
+from dist_smmcl.adapt.model import Adaptation
 from dist_smmcl.adapt.ridge import fit_supervised
 from dist_smmcl.adapt.scaling import fit_scalings
 from dist_smmcl.adapt.self_training import SelfTraining
@@ -18,45 +16,12 @@ from dist_smmcl.graph.reduction import Reduction
 from dist_smmcl.settings import Settings
 from dist_smmcl.store import Shelf
 
-LANDMARKS = 512
 GAP_ROWS = 5000
 FEW_CLASSES = 32
 """With more, a change of class shares moves the mean too little to spoil the alignment."""
 SOURCE_VOICE = 0.2
 """The weight of the source's own classifier beside the self-trained one. It is what doubts a drifted label."""
 MILD_AGREEMENT, MOST_DRIFT = 0.85, 0.15
-
-
-@dataclass(frozen=True)
-class Kernel:
-    """Nyström features of a Gaussian kernel, with a total variance of 1 on the source."""
-
-    landmarks: np.ndarray
-    whitening: np.ndarray
-
-    @classmethod
-    def fit(cls, source: np.ndarray, target: np.ndarray, rng: np.random.Generator) -> "Kernel":
-        drawn = rng.permutation(len(source) + len(target))[:LANDMARKS]
-        landmarks = np.vstack([source[drawn[drawn < len(source)]], target[drawn[drawn >= len(source)] - len(source)]])
-        gram = similarities(*[landmarks.astype(float)] * 2) + 1e-3 * np.eye(len(landmarks))
-        whitening = linalg.solve_triangular(linalg.cholesky(gram), np.eye(len(gram))).astype(source.dtype)
-        variance = cls(landmarks, whitening)(source[:: len(source) // GAP_ROWS + 1]).var(0, dtype=float).sum()
-        return cls(landmarks, whitening / max(float(variance), 1e-6) ** 0.5)
-
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return similarities(rows, self.landmarks) @ self.whitening
-
-    def beside(self, rows: np.ndarray, mean: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows beside their kernel features, less `mean` or else their own mean, and that mean."""
-        features = np.hstack([rows, self(rows)])
-        mean = features.mean(0, dtype=float).astype(rows.dtype) if mean is None else mean
-        features -= mean
-        return features, mean
-
-    def folded(self, classifier: Affine, mean: np.ndarray) -> Affine:
-        """Return a classifier of `beside(rows, mean)` as one of the rows beside their plain similarities."""
-        linear, curved = np.split(classifier.weights.astype(float), [self.landmarks.shape[1]])
-        return Affine(np.vstack([linear, self.whitening @ curved]), classifier(-mean.astype(float)))
 
 
 def fit_auto(source: Drawn, labels: np.ndarray, target: Drawn, settings: Settings, shelf: Shelf) -> Adaptation:
