@@ -1,60 +1,27 @@
 """The `auto` preset: find out how the domains differ, and adapt only to that. It is fitted on their samples."""
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy import linalg
 
 from dist_smmcl.adapt.affine import Affine
 from dist_smmcl.adapt.calibration import sharpness_for
 from dist_smmcl.adapt.domain import Drawn, draw_evenly
+from dist_smmcl.adapt.kernel import Kernel
 from dist_smmcl.adapt.logistic import with_logistic
-from dist_smmcl.adapt.model import Adaptation, similarities
+from dist_smmcl.adapt.model import Adaptation
 from dist_smmcl.adapt.ridge import fit_supervised
 from dist_smmcl.adapt.scaling import fit_scalings
 from dist_smmcl.adapt.self_training import SelfTraining
-from dist_smmcl.adapt.shift import Gap, recentred, target_shares
+from dist_smmcl.adapt.shift import Clusters, Gap, target_shares
+from dist_smmcl.graph.reduction import Reduction
 from dist_smmcl.settings import Settings
 from dist_smmcl.store import Shelf
 
-LANDMARKS = 512
 GAP_ROWS = 5000
+FEW_CLASSES = 32
+"""With more, a change of class shares moves the mean too little to spoil the alignment."""
 SOURCE_VOICE = 0.2
 """The weight of the source's own classifier beside the self-trained one. It is what doubts a drifted label."""
-MILD_AGREEMENT = 0.85
-"""Where the two agree on this share of rows, self-training found little to mend, and they have an equal voice."""
-
-
-@dataclass(frozen=True)
-class Kernel:
-    """Nyström features of a Gaussian kernel, with a total variance of 1 on the source."""
-
-    landmarks: np.ndarray
-    whitening: np.ndarray
-
-    @classmethod
-    def fit(cls, source: np.ndarray, target: np.ndarray, rng: np.random.Generator) -> "Kernel":
-        drawn = rng.permutation(len(source) + len(target))[:LANDMARKS]
-        landmarks = np.vstack([source[drawn[drawn < len(source)]], target[drawn[drawn >= len(source)] - len(source)]])
-        gram = similarities(*[landmarks.astype(float)] * 2) + 1e-3 * np.eye(len(landmarks))
-        whitening = linalg.solve_triangular(linalg.cholesky(gram), np.eye(len(gram))).astype(source.dtype)
-        variance = cls(landmarks, whitening)(source[:: len(source) // GAP_ROWS + 1]).var(0, dtype=float).sum()
-        return cls(landmarks, whitening / max(float(variance), 1e-6) ** 0.5)
-
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return similarities(rows, self.landmarks) @ self.whitening
-
-    def beside(self, rows: np.ndarray, mean: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows beside their kernel features, less `mean` or else their own mean, and that mean."""
-        features = np.hstack([rows, self(rows)])
-        mean = features.mean(0, dtype=float).astype(rows.dtype) if mean is None else mean
-        features -= mean
-        return features, mean
-
-    def folded(self, classifier: Affine, mean: np.ndarray) -> Affine:
-        """Return a classifier of `beside(rows, mean)` as one of the rows beside their plain similarities."""
-        linear, curved = np.split(classifier.weights.astype(float), [self.landmarks.shape[1]])
-        return Affine(np.vstack([linear, self.whitening @ curved]), classifier(-mean.astype(float)))
+MILD_AGREEMENT, MOST_DRIFT = 0.85, 0.15
 
 
 def fit_auto(source: Drawn, labels: np.ndarray, target: Drawn, settings: Settings, shelf: Shelf) -> Adaptation:
@@ -62,45 +29,61 @@ def fit_auto(source: Drawn, labels: np.ndarray, target: Drawn, settings: Setting
     rng = np.random.default_rng(settings.random_state)
     shared, own = fit_scalings(source, target, settings, shelf)
     known, unaligned, aligned = source.scaled(shared), target.scaled(shared), target.scaled(own)
-
-    kernels = [Kernel.fit(known, rows, rng) for rows in (unaligned, aligned)]
+    plain_kernel, own_kernel = (Kernel.fit(known, rows, rng) for rows in (unaligned, aligned))
     some, others = draw_evenly(labels, GAP_ROWS, rng), rng.permutation(len(aligned))[:GAP_ROWS]
-    before, after = (
-        Gap.between(kernel(known[some]), labels[some], kernel(rows[others]))
-        for kernel, rows in zip(kernels, (unaligned, aligned), strict=True)
-    )
-    is_shifted = before.calls_for(after)
-    kernel = kernels[is_shifted]
-    known, mean = kernel.beside(known)
-    if is_shifted:
-        aligned, mean = kernel.beside(aligned)
-        classifier, approach = _adapted(known, labels, aligned, rng)
-    else:
-        supervised = with_logistic(*fit_supervised(known, labels), known, labels, rng)
-        shares = target_shares(supervised(kernel.beside(unaligned, mean)[0]), np.bincount(labels))
-        classifier, approach = supervised.plus(np.log(shares)), "none but for class shares, as the domains look alike"
 
-    final = kernel.folded(classifier, mean)
-    landmarks, weights, bias = map(shelf.put, (kernel.landmarks, final.weights, final.bias))
-    return Adaptation(target.names, own if is_shifted else shared, landmarks, weights, bias, 1.0, approach)
+    def gap(kernel: Kernel, rows: np.ndarray) -> Gap:
+        return Gap.between(kernel(known[some]), labels[some], kernel(rows[others]))
+
+    def model(scaling: list[Reduction], kernel: Kernel, classifier: Affine, approach: str) -> Adaptation:
+        landmarks, weights, bias = map(shelf.put, (kernel.landmarks, classifier.weights, classifier.bias))
+        return Adaptation(target.names, scaling, landmarks, weights, bias, 1.0, approach)
+
+    reason = "the domains look alike"
+    if gap(plain_kernel, unaligned).calls_for(gap(own_kernel, aligned)):
+        aligned, mean = own_kernel.beside(aligned)
+        if (adapted := _adapted(own_kernel.beside(known)[0], labels, aligned, rng)) is not None:
+            return model(own, own_kernel, own_kernel.folded(adapted[0], mean), adapted[1])
+        reason = "they seem to differ too much for the domains to be aligned"
+
+    known, mean = plain_kernel.beside(known)
+    supervised = with_logistic(*fit_supervised(known, labels), known, labels, rng)
+    shares = target_shares(supervised(plain_kernel.beside(unaligned, mean)[0]), np.bincount(labels))
+    classifier = plain_kernel.folded(supervised.plus(np.log(shares)), mean)
+    return model(shared, plain_kernel, classifier, f"only to the class shares, as {reason}")
 
 
 def _adapted(
     source: np.ndarray, labels: np.ndarray, target: np.ndarray, rng: np.random.Generator
-) -> tuple[Affine, str]:
-    """Return log-probabilities for a target that is standardised on its own, and how they were found."""
+) -> tuple[Affine, str] | None:
+    """Return log-probabilities for a target that is standardised on its own, and how they were found.
+
+    Return None if that standardisation is likely to do more harm than good.
+    """
     supervised, held_out = fit_supervised(source, labels)
-    if (classifier := recentred(supervised(source), labels, supervised(target))) is not None:
-        return classifier.after(supervised), "aligned, allowing for very different class shares"
+    if labels.max() < FEW_CLASSES:
+        clusters = Clusters.find(held_out, labels, supervised(target))
+        if clusters.prove_other_shares:
+            return clusters.free.classifier.after(supervised), "aligned, allowing for very different class shares"
+        if clusters.suggest_other_shares:
+            return None
 
     training = SelfTraining(source, labels, target)
     free, carried = training.run(with_transport=False), training.run(with_transport=True)
     best = carried if carried.source_loss < free.source_loss else free
     scores, voice = best.classifier(target), SOURCE_VOICE
-    if (scores.argmax(1) == supervised(target).argmax(1)).mean() > MILD_AGREEMENT:
+    if _gained_little(supervised(target).argmax(1), scores.argmax(1), np.bincount(labels) / len(labels)):
         supervised, voice = with_logistic(supervised, held_out, source, labels, rng), 1.0
     judge = supervised.plus(np.log(np.bincount(labels)))
     judged = judge(target)
     both = Affine.mixed([sharpness_for(scores, judged), voice], [best.classifier, judge])
     approach = f"aligned, then self-trained {'with' if best is carried else 'without'} transport"
     return Affine.mixed([sharpness_for(both(target), judged)], [both]), approach
+
+
+def _gained_little(before: np.ndarray, after: np.ndarray, shares: np.ndarray) -> bool:
+    """Whether self-training changed few labels, or let some classes swallow others, judging by the source's shares."""
+    uneven = [
+        np.abs(np.bincount(each, minlength=len(shares)) / len(each) - shares).sum() / 2 for each in (before, after)
+    ]
+    return bool((before == after).mean() > MILD_AGREEMENT or uneven[1] > uneven[0] + MOST_DRIFT)
