@@ -12,14 +12,14 @@ import numpy as np
 
 from benchmarks.suite import LARGE, REGIMES, accuracy, draws, load
 from dist_smmcl import SMMCL
-from dist_smmcl.graph.reduction import _prepared
+from dist_smmcl.graph.reduction import prepare
 
 SWITCHED_OFF = {
     "no curriculum": ("curriculum.methods.SHARES", ()),
     "no guided metric": ("curriculum.learners.Classroom.guide", lambda *_: None),
     "no kernel ridge": ("curriculum.ridge.Ridge.__call__", lambda *_: 0),
     "no whitening": ("graph.joining.whitener", lambda view, _: np.eye(view.shape[1], dtype=view.dtype)),
-    "no square roots": ("graph.reduction._prepared", lambda values, _, *rest: _prepared(values, False, *rest)),
+    "no square roots": ("graph.reduction.prepare", lambda values, _, *rest: prepare(values, False, *rest)),
     "no class balancing": ("curriculum.fusion.BALANCE", 0),
     "no fitted fusion": ("curriculum.rehearsal.fit_fusion", lambda *_: (np.array([8, 1, 0.5])[: len(_[0])], 1.0)),
 }

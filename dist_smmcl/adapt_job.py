@@ -10,7 +10,7 @@ from dist_smmcl import job
 from dist_smmcl.adapt.auto import fit_auto
 from dist_smmcl.adapt.domain import BlockReader, Domain, draw_evenly, read_domain
 from dist_smmcl.adapt.kernel import LANDMARKS
-from dist_smmcl.adapt.model import Adaptation, paired
+from dist_smmcl.adapt.model import Adaptation
 from dist_smmcl.adapt.paper import fit_paper
 from dist_smmcl.adapt.scaling import scaled_width
 from dist_smmcl.cluster.blocks import spans
@@ -23,6 +23,7 @@ from dist_smmcl.graph.dataset import Batch, Dataset, Segment, id_arrays
 from dist_smmcl.graph.ingest import SAMPLE_VALUES, widest
 from dist_smmcl.graph.joining import Joining
 from dist_smmcl.inputs import Collection, Seeds
+from dist_smmcl.inputs.batches import matched
 from dist_smmcl.results.run import INFERRED, STATUSES, UNREACHED, Run
 from dist_smmcl.settings import Settings
 from dist_smmcl.store import Shelf, digest, fingerprint
@@ -147,7 +148,7 @@ def _checked(source: Collection, target: Collection) -> Collection:
     if not source.views:
         raise InputError("the source has no view of features. Give the same views of the source and the target.")
     names, widths = [view.name for view in source.views], [view.shape[1] for view in source.views]
-    return replace(target, views=paired(target.views, names, widths))
+    return matched(target, names, widths, "GSL")
 
 
 def _sample_sizes(source: Collection, target: Collection, classes: int) -> list[int]:

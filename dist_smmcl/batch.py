@@ -12,7 +12,7 @@ from dist_smmcl.errors import InputError
 from dist_smmcl.graph.growth import addition_to
 from dist_smmcl.inputs import Collection, Seeds, open_collection, read_seeds
 from dist_smmcl.inputs.locations import Location, Spec
-from dist_smmcl.request import INPUTS, Request
+from dist_smmcl.request import Request
 from dist_smmcl.results.diff import Gate
 from dist_smmcl.results.export import table_batches
 from dist_smmcl.results.run import Run
@@ -95,7 +95,7 @@ def check_output(out: str, inputs: list[str]) -> None:
 
 def read_inputs(request: Request) -> tuple[job.Data, Seeds, Source | None]:
     if request.out:
-        check_output(request.out, [spec for name in INPUTS for spec in getattr(request, name)])
+        check_output(request.out, request.inputs)
     data: job.Data
     if request.views or request.graphs:
         data = open_collection(request.views, request.graphs)

@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.engine import open_engine
-from dist_smmcl.inputs import Collection, Features, as_collection, as_seeds
+from dist_smmcl.conventions import named, new_rows, or_uniform
+from dist_smmcl.inputs import as_collection, as_seeds
 from dist_smmcl.job import label, open_workspace, plan_job
 from dist_smmcl.progress import progress_bars
 from dist_smmcl.result import Result
@@ -139,7 +139,7 @@ tolerance, dtype, block_rows, random_state : default=None
             self.classes_ = seeds.classes
             self.estimate_ = self.run_.estimate
             self.view_weights_ = run.dataset.view_weights()
-            self.transduction_ = self._named(self._by_row([block.labels() for block in self.run_.scores]))
+            self.transduction_ = named(self.classes_, self._by_row([block.labels() for block in self.run_.scores]))
             self.confidence_ = self._by_row([block.probabilities.get()[:, 0].copy() for block in self.run_.scores])
             self.support_ = self._by_row([self.run_.support.get()])
         self.n_features_in_ = sum(view.shape[1] for view in collection.views if not view.is_graph)
@@ -154,19 +154,19 @@ tolerance, dtype, block_rows, random_state : default=None
     @cached_property
     def _distributions(self) -> np.ndarray:
         """Built on first use, because rows × classes can be far larger than the rest of a run."""
-        return _or_uniform(self._by_row([block.dense(len(self.classes_)) for block in self.run_.scores]))
+        return or_uniform(self._by_row([block.dense(len(self.classes_)) for block in self.run_.scores]))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return class probabilities, shape (rows, classes), for new rows with the same views of features.
 
         They may also stand side by side in one matrix.
         """
-        return _or_uniform(self._votes(X))
+        return or_uniform(self._votes(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return a label for each new row. One with no labelled neighbour is marked as in `transduction_`."""
         votes = self._votes(X)
-        return self._named(np.where(votes.any(1), votes.argmax(1), -1))
+        return named(self.classes_, np.where(votes.any(1), votes.argmax(1), -1))
 
     def to_frame(self, min_precision: float | None = None) -> "pd.DataFrame":
         """Return the table that the command line writes. With `min_precision` it has the column `accepted`."""
@@ -178,31 +178,7 @@ tolerance, dtype, block_rows, random_state : default=None
 
     def _votes(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        rows, ends = as_collection(X), np.cumsum([each.input_width for each in self.run_.dataset.reductions])
-        if len(ends) > 1 and [view.shape[1] for view in rows.views] == [ends[-1]]:
-            rows = _split(rows, ends)
-        return np.concatenate(list(predict_probabilities(self.run_, rows)))
+        return np.concatenate(list(predict_probabilities(self.run_, new_rows(X, self.run_.dataset.reductions))))
 
     def _by_row(self, blocks: list[np.ndarray]) -> np.ndarray:
         return np.concatenate(blocks)[self._positions]
-
-    def _named(self, codes: np.ndarray) -> np.ndarray:
-        labels, kind = self.classes_[codes], self.classes_.dtype.kind
-        if (codes >= 0).all():
-            return labels
-        labels = labels.astype({"u": np.int64, "i": labels.dtype, "f": labels.dtype}.get(kind, object))
-        labels[codes < 0] = -1 if kind in "uif" else None
-        return labels
-
-
-def _split(rows: Collection, ends: np.ndarray) -> Collection:
-    """Return the views that one matrix holds side by side, as pipelines and `ParallelPostFit` pass them."""
-    matrix = rows.views[0].reader.read(0, rows.size)
-    return as_collection([Features(matrix[:, columns]) for columns in spans([0, *ends])])
-
-
-def _or_uniform(probabilities: np.ndarray) -> np.ndarray:
-    probabilities = probabilities.astype(float)
-    probabilities[~probabilities.any(1)] = 1
-    probabilities /= probabilities.sum(1, keepdims=True)
-    return probabilities

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from dist_smmcl.adapt_job import SETTINGS, adapt, plan_adaptation
 from dist_smmcl.cluster.engine import open_engine
-from dist_smmcl.estimator import SMMCL, _or_uniform, _split
-from dist_smmcl.inputs import Seeds, View, as_collection, as_seeds
+from dist_smmcl.conventions import named, new_rows, or_uniform
+from dist_smmcl.inputs import Collection, Seeds, as_collection, as_seeds
 from dist_smmcl.job import open_workspace
 from dist_smmcl.progress import progress_bars
 from dist_smmcl.results.rows import Rows
@@ -47,8 +47,6 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         The model. Its `approach` says what was done about the difference between the domains.
     """
 
-    _named: Any = SMMCL._named
-
     def __init__(
         self,
         preset: str = "auto",
@@ -79,7 +77,7 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
                 run = adapt(work, source, seeds, target, settings)
                 assert run.adaptation is not None
                 self.classes_, self.adaptation_, rows = seeds.classes, in_memory(run.adaptation), Rows(run)
-                self.transduction_, self.confidence_ = self._named(rows.labels), rows.confidence
+                self.transduction_, self.confidence_ = named(self.classes_, rows.labels), rows.confidence
         self.n_features_in_, self._n_features_out = sum(view.shape[1] for view in source.views), len(seeds.classes)
         return self
 
@@ -91,20 +89,17 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return class probabilities, shape (rows, classes), for target rows. They are uniform without a view."""
         views = self._views(X)
-        return _or_uniform(self.adaptation_.probabilities(views))
+        return or_uniform(self.adaptation_.probabilities(views))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return a label for each target row. One that has no view is marked as in `transduction_`."""
         views = self._views(X)
         codes = [np.where(present, scores.argmax(1), -1) for scores, present in self.adaptation_.score_pieces(views)]
-        return self._named(np.concatenate(codes))
+        return named(self.classes_, np.concatenate(codes))
 
-    def _views(self, X: Any) -> list[View]:
-        """Several views may also stand side by side in one matrix."""
+    def _views(self, X: Any) -> Collection:
         check_is_fitted(self)
-        rows, ends = as_collection(X), np.cumsum([each.input_width for each in self.adaptation_.reductions])
-        is_joined = len(ends) > 1 and [view.shape[1] for view in rows.views] == [ends[-1]]
-        return (_split(rows, ends) if is_joined else rows).views
+        return new_rows(X, self.adaptation_.reductions)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -59,6 +59,10 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True):
     quiet: Annotated[bool, Meta(description="show no progress")] = False
     settings: dict[str, Any] = {}
 
+    @property
+    def inputs(self) -> list[str]:
+        return [spec for name in INPUTS for spec in getattr(self, name)]
+
 
 INPUTS = "views", "graphs", "labels", "sources", "source_labels"
 """The fields that list files to read."""

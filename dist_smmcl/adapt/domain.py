@@ -10,7 +10,7 @@ from dist_smmcl.adapt.model import side_by_side
 from dist_smmcl.cluster.blocks import even_bounds
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.errors import InputError
-from dist_smmcl.graph.ingest import _readers
+from dist_smmcl.graph.ingest import block_readers
 from dist_smmcl.graph.reduction import Reduction
 from dist_smmcl.graph.survey import Sample, Survey, survey
 from dist_smmcl.inputs import Collection
@@ -47,7 +47,7 @@ class Domain:
     drawn: Drawn
 
     def readers(self, work: Workspace, reductions: Sequence[Reduction], shelf: Shelf) -> list[BlockReader]:
-        views = [_readers(work, *each, self.bounds, shelf) for each in zip(self.surveys, reductions, strict=True)]
+        views = [block_readers(work, *each, self.bounds, shelf) for each in zip(self.surveys, reductions, strict=True)]
         return [partial(_read_block, block) for block in zip(*views, strict=True)]
 
 

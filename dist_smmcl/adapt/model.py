@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec import Struct
 
-from dist_smmcl.errors import InputError
+from dist_smmcl.graph.ingest import reduce_whole
 from dist_smmcl.graph.reduction import Reduction
-from dist_smmcl.graph.survey import read_pieces
-from dist_smmcl.inputs import View
+from dist_smmcl.inputs import Collection
+from dist_smmcl.inputs.batches import matched
 from dist_smmcl.store import Ref, in_memory
 
 CHUNK_ROWS = 1024
@@ -32,19 +32,21 @@ class Adaptation(Struct, frozen=True):
     approach: str
     """What was done about the difference between the domains, in a few words."""
 
-    def probabilities(self, views: list[View]) -> np.ndarray:
+    def probabilities(self, rows: Collection) -> np.ndarray:
         """Return (rows, classes) for views like the target's. A row that has no view is zero."""
-        return np.concatenate([self.probabilities_of(*piece) for piece in self.score_pieces(views)])
+        return np.concatenate([self.probabilities_of(*piece) for piece in self.score_pieces(rows)])
 
-    def score_pieces(self, views: Sequence[View]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def score_pieces(self, rows: Collection) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the scores of consecutive rows, and a mask of those that have a view."""
-        views = paired(views, self.names, [each.input_width for each in self.reductions])
-        model, size = in_memory(self), max(v.shape[0] if v.rows is None else int(v.rows.max()) + 1 for v in views)
+        views = matched(rows, self.names, [each.input_width for each in self.reductions], "GSL").views
+        model, size = in_memory(self), rows.size
         in_step = all(view.rows is None and view.shape[0] == size for view in views)
         step = max(PIECE_VALUES // max(self.weights.get().shape), 1) if in_step else size
         for start in range(0, size, step):
             parts = [view.part(start, start + step) for view in views]
-            scaled = [_placed(*each, min(step, size - start)) for each in zip(parts, model.reductions, strict=True)]
+            scaled = [
+                reduce_whole(*each, min(step, size - start)) for each in zip(parts, model.reductions, strict=True)
+            ]
             features, present = side_by_side(scaled)
             # In float32, a row's last digits would depend on how BLAS cuts up the batch.
             yield model.scores(features.astype(float)), present
@@ -62,23 +64,6 @@ class Adaptation(Struct, frozen=True):
         from scipy.special import softmax
 
         return softmax(self.sharpness * scores, axis=1) * present[:, None]
-
-
-def paired(views: Sequence[View], names: Sequence[str], widths: Sequence[int]) -> list[View]:
-    """Return target views in the order of `names` if they have just those, else as given. They must have `widths`."""
-    by_name = {view.name: view for view in views}
-    views = [by_name[name] for name in names] if by_name.keys() == set(names) else list(views)
-    if len(views) != len(widths):
-        raise InputError(
-            f"the target has {len(views)} view(s), but the source has {len(widths)}. Give the same views of both."
-        )
-    for view, width in zip(views, widths, strict=True):
-        if view.shape[1] != width:  # scikit-learn's estimator checks look for this wording
-            raise InputError(
-                f"{view.origin} has {view.shape[1]} features, but GSL is expecting {width} features as input. "
-                "Describe the source and the target by the same features, with the views in the same order."
-            )
-    return views
 
 
 def side_by_side(views: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
@@ -101,12 +86,3 @@ def similarities(points: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
 
 def chunks(rows: int) -> list[slice]:
     return [slice(start, start + CHUNK_ROWS) for start in range(0, rows, CHUNK_ROWS)]
-
-
-def _placed(view: View, reduction: Reduction, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return a view's scaled rows at their places among `size` rows, and a mask of the rows that have it."""
-    values, present = zip(*((reduction.apply(values), has) for values, has in read_pieces(view)), strict=True)
-    rows = slice(view.shape[0]) if view.rows is None else view.rows
-    full, mask = np.zeros((size, reduction.width), values[0].dtype), np.zeros(size, bool)
-    full[rows], mask[rows] = np.concatenate(values), np.concatenate(present)
-    return full, mask

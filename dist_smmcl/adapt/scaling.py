@@ -7,7 +7,7 @@ from msgspec import structs
 from scipy import sparse
 
 from dist_smmcl.adapt.domain import Drawn
-from dist_smmcl.graph.reduction import SPARSE_SHARE, Reduction, _prepared, fit_reduction, reduced_width
+from dist_smmcl.graph.reduction import SPARSE_SHARE, Reduction, fit_reduction, prepare, reduced_width
 from dist_smmcl.graph.survey import WIDE, Sample
 from dist_smmcl.inputs.values import Block
 from dist_smmcl.settings import Settings
@@ -49,7 +49,7 @@ def _standardised(domains: list[Block], settings: Settings, shelf: Shelf) -> lis
     width, auto = domains[0].shape[1], settings.preset == "auto"
     root, unit = auto and all(values.min() >= 0 for values in domains), width > WIDE
     dense = [values if isinstance(values, np.ndarray) else values.toarray() for values in domains]
-    prepared = [np.asarray(_prepared(values, root, unit, np.dtype(float))) for values in dense]
+    prepared = [np.asarray(prepare(values, root, unit, np.dtype(float))) for values in dense]
     # A constant column keeps only rounding noise, which scaling must not blow up.
     spreads = [values.std(0) * (np.ptp(values, 0) > 0) for values in prepared]
     # The floor tames columns that are nearly constant in one domain, such as rare words.
@@ -71,7 +71,7 @@ def _projected(domains: list[Block], width: int, settings: Settings, shelf: Shel
     dimensions = width // reduced_width(like_text, Settings(dimensions=1))
     shared = fit_reduction(pooled, structs.replace(settings, scaling="auto", dimensions=dimensions), shelf)
     used = slice(None) if shared.columns is None else shared.columns.get()
-    means = [_prepared(values, shared.root, shared.unit, np.dtype(float)).mean(0)[used] for values in domains]
+    means = [prepare(values, shared.root, shared.unit, np.dtype(float)).mean(0)[used] for values in domains]
     return [structs.replace(shared, mean=shelf.put(mean)) for mean in means]
 
 

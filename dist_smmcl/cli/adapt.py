@@ -15,12 +15,12 @@ from dist_smmcl.settings import make_settings
 def adapt(request: Request, **given: Any) -> None:
     check_destination(request)
     settings = make_settings(**given)
-    if not request.sources:
-        raise InputError("there is nothing to learn from. Give --source FILE and --source-labels FILE.")
     if not request.views:
         raise InputError("there are no rows to label. Give the target domain as --view FILE.")
+    if not request.sources:
+        raise InputError("there is nothing to learn from. Give --source FILE and --source-labels FILE.")
     if request.out:
-        check_output(request.out, [*request.sources, *request.source_labels, *request.views])
+        check_output(request.out, request.inputs)
     source, target = read_source(request), open_collection(request.views)
     with progress_bars(not request.quiet) as progress, engine_for(request) as engine:
         plan = adapt_job.plan_adaptation(source.rows, target, len(source.seeds.classes), settings, engine)

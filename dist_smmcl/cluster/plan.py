@@ -80,9 +80,9 @@ class Plan:
         return self.fewest_shards > 1
 
     def describe(self) -> str:
-        placement = f"rows sharded over at least {self.fewest_shards} workers" if self.sharded else "by class columns"
+        placement = f"solves with rows sharded over at least {self.fewest_shards} workers; " if self.sharded else ""
         return (
-            f"{self.blocks} row blocks; solves {placement}; at most {self.worker_bytes / GIB:.1f} GiB per worker "
+            f"{self.blocks} row blocks; {placement}at most {self.worker_bytes / GIB:.1f} GiB per worker "
             f"and {self.driver_bytes / GIB:.1f} GiB on the driver"
         )
 

@@ -11,6 +11,7 @@ from dist_smmcl.curriculum.learners import Classroom, Learners, Lesson
 from dist_smmcl.curriculum.loop import Assessment, Curriculum, Round
 from dist_smmcl.curriculum.rank_teacher import assess
 from dist_smmcl.curriculum.rehearsal import Rehearsal
+from dist_smmcl.curriculum.ridge import ShelvedRidge
 from dist_smmcl.curriculum.scores import normalised
 from dist_smmcl.graph.build import graph_of
 from dist_smmcl.graph.distances import closest, neighbour_distances
@@ -26,7 +27,15 @@ LEARNED_MASS = 5.0
 class AutoParts:
     """`problem.graphs` are the joint graph and then one per view. Each has a teacher."""
 
-    def __init__(self, classroom: Classroom, rehearsal: Rehearsal, shares: tuple[float, ...]) -> None:
+    def __init__(
+        self,
+        classroom: Classroom,
+        rehearsal: Rehearsal,
+        shares: tuple[float, ...],
+        first_ridge: ShelvedRidge | None = None,
+    ) -> None:
+        """`first_ridge` spares round 0 a fit of its own."""
+        self.first_ridge = first_ridge
         self.shares = shares
         self.classroom = classroom
         self.rehearsal = rehearsal
@@ -67,7 +76,9 @@ class AutoParts:
         with self.work.scratch() as scratch:
             guide = self.classroom.guide(lesson) if number and self.classroom.uses_features else None
             graph = self.problem.graphs[0] if guide is None else self._guided_graph(guide, scratch)
-            (learners,) = self.classroom.fit(graph, [lesson], guide, scratch)
+            (learners,) = self.classroom.fit(
+                graph, [lesson], guide, scratch, None if number or final else self.first_ridge
+            )
             scores, bias = grade(self.work, self.problem, learners, self.rehearsal, final, shelf)
             inducer = self._inducer(learners, bias, shelf) if final else None
         current = Round.of(self.work, number, scores, admitted, learners.potentials[0].iterations, shelf)

@@ -108,9 +108,17 @@ class Classroom:
             self.sample, self.seed_points = points[: len(sample)], shelf.put(points[len(sample) :])
 
     def fit(
-        self, graph: Laplacian, lessons: Sequence[Lesson], guide: np.ndarray | None, shelf: Shelf
+        self,
+        graph: Laplacian,
+        lessons: Sequence[Lesson],
+        guide: np.ndarray | None,
+        shelf: Shelf,
+        ridge: ShelvedRidge | None = None,
     ) -> list[Learners]:
-        """Return the learners of each lesson. The graph's solves (I − a·D^-½WD^-½) F = D^-½Y, unit mass per class."""
+        """Return the learners of each lesson. The graph's solves (I − a·D^-½WD^-½) F = D^-½Y, unit mass per class.
+
+        A `ridge` that is given is not fitted again.
+        """
         problem, given, walk = self.problem, self.problem.dataset.given, Walk.of(self.problem)
         # Given edges also get a learner of their own, so that weak features cannot drown them.
         graphs = [graph, combine(self.work, given, shelf)] if given and problem.dataset.names else [graph]
@@ -124,11 +132,11 @@ class Classroom:
                 diagonal = each.degrees.get() / walk.persistence
                 systems.append(each.system(diagonal, sources[-1], problem.classes, walk.tolerance, shelf))
         with ThreadPoolExecutor(1) as beside:  # a ridge fit is one task, which alone would leave workers idle
-            ridges = beside.submit(self._ridges, lessons, guide, shelf)
+            ridges = beside.submit(lambda: [ridge] * len(lessons) if ridge else self._ridges(lessons, guide, shelf))
             potentials, degrees = iter(solve(self.work, systems, shelf)), [each.degrees for each in graphs]
         return [
-            Learners(self.bounds, self.features, ridge, walk, source, [next(potentials) for _ in graphs], degrees)
-            for source, ridge in zip(sources, ridges.result(), strict=True)
+            Learners(self.bounds, self.features, model, walk, source, [next(potentials) for _ in graphs], degrees)
+            for source, model in zip(sources, ridges.result(), strict=True)
         ]
 
     def guide(self, lesson: Lesson) -> np.ndarray:
@@ -152,12 +160,14 @@ class Classroom:
         if not self.uses_features:
             return [None] * len(lessons)
         rows, points, classes = self.seed_rows, self.seed_points, self.problem.classes
-        return self.work.map(
-            lambda kept, labels, weights: fit_ridge(
-                points.get()[kept], labels[kept], weights[kept], classes, guide
-            ).shelved(shelf),
-            *zip(*((each.is_seed[rows], each.labels[rows], each.weights[rows]) for each in lessons), strict=True),
-        )
+        tasks = [(each.is_seed[rows], each.labels[rows], each.weights[rows]) for each in lessons]
+
+        def fit(kept: np.ndarray, labels: np.ndarray, weights: np.ndarray, map_parts: Any = map) -> ShelvedRidge:
+            return fit_ridge(points.get()[kept], labels[kept], weights[kept], classes, guide, map_parts).shelved(shelf)
+
+        if len(lessons) == 1 and self.work.engine.client is None:  # threads share the seeds, and so can share the fit
+            return [fit(*tasks[0], self.work.map)]
+        return self.work.map(fit, *zip(*tasks, strict=True))
 
 
 def luckiest(rows: np.ndarray, luck: np.ndarray, count: int) -> np.ndarray:

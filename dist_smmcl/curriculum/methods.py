@@ -80,8 +80,10 @@ def run_method(work: Workspace, problem: Problem) -> Solved:
             classroom = Classroom(work, problem, scratch)
         rehearsal = work.stage("rehearsal", key, Rehearsal, lambda shelf: rehearse(classroom, shelf))
         counts = np.bincount(problem.real_seeds() + 1, minlength=problem.classes + 1)[1:]
-        shares = SHORT_SHARES if np.quantile(counts, 0.1) >= MANY_SEEDS else SHARES
-        parts = AutoParts(classroom, rehearsal, shares)
+        shares, first_ridge = (
+            (SHORT_SHARES, rehearsal.ridge) if np.quantile(counts, 0.1) >= MANY_SEEDS else (SHARES, None)
+        )
+        parts = AutoParts(classroom, rehearsal, shares, first_ridge)
         return Solved(*run_curriculum(work, parts, settings, fingerprint(key, shares)), rehearsal)
 
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 from dist_smmcl.cluster.blocks import by_block
 from dist_smmcl.curriculum.fusion import USUAL_WEIGHTS, fit_fusion, softmax
 from dist_smmcl.curriculum.learners import Classroom, Learners, Lesson
+from dist_smmcl.curriculum.ridge import ShelvedRidge
 from dist_smmcl.store import Ref, Shelf
 
 FOLDS = 3
@@ -27,6 +28,8 @@ class Rehearsal(Struct, frozen=True):
     """The weight of each seed: low if learners that are usually right found its label unlikely."""
     supervised: Ref | None = None
     """The labels that the kernel ridge alone predicted."""
+    ridge: ShelvedRidge | None = None
+    """That of the first fold."""
 
     def lesson(self, seeds: np.ndarray, soft: np.ndarray | None = None) -> Lesson:
         lesson = Lesson.of_seeds(seeds, soft)
@@ -39,16 +42,17 @@ def rehearse(classroom: Classroom, shelf: Shelf) -> Rehearsal:
     problem, work = classroom.problem, classroom.work
     seeds, folds = problem.seeds, make_folds(problem.real_seeds(), classroom.luck, FOLDS)
     if not folds:
-        return Rehearsal(
-            USUAL_WEIGHTS.tolist(), 1.0, *(shelf.put(np.zeros(0, kind)) for kind in (int, int, float, float))
-        )
+        rows, values = shelf.put(np.zeros(0, int)), shelf.put(np.zeros(0))
+        return Rehearsal(USUAL_WEIGHTS.tolist(), 1.0, rows, rows, values, values)
 
     def score(learners: Learners, block: int, rows: np.ndarray) -> np.ndarray:
         return np.concatenate([scores for _, scores, _ in learners.score(block, rows)], 1)
 
     with work.scratch() as scratch:
         lessons, tasks = [Lesson.of_seeds(without(seeds, fold), problem.soft) for fold in folds], []
-        for learners, fold in zip(classroom.fit(problem.graphs[0], lessons, None, scratch), folds, strict=True):
+        fitted = classroom.fit(problem.graphs[0], lessons, None, scratch)
+        ridge = fitted[0].ridge and fitted[0].ridge.get().shelved(shelf)
+        for learners, fold in zip(fitted, folds, strict=True):
             parts = enumerate(by_block(fold, classroom.bounds))
             tasks += [(learners, block, fold[part] - classroom.bounds[block]) for block, part in parts if len(part)]
         scores = np.concatenate(work.map(score, *zip(*tasks, strict=True)), 1)
@@ -58,9 +62,9 @@ def rehearse(classroom: Classroom, shelf: Shelf) -> Rehearsal:
     probabilities = softmax(np.tensordot((sharpness * weights).astype(scores.dtype), scores, 1))
     right, own = probabilities.argmax(1) == labels, probabilities[np.arange(len(labels)), labels] + 1e-30
     trust = np.maximum(own / (own + SUSPICION * right.mean() ** 3 / problem.classes), LEAST_TRUST)
-    arrays = withheld, probabilities.argmax(1), probabilities.max(1), trust
+    kept = [shelf.put(array) for array in (withheld, probabilities.argmax(1), probabilities.max(1), trust)]
     supervised = shelf.put(scores[0].argmax(1)) if classroom.uses_features else None
-    return Rehearsal(weights.tolist(), sharpness, *map(shelf.put, arrays), supervised=supervised)  # type: ignore[misc]
+    return Rehearsal(weights.tolist(), sharpness, kept[0], kept[1], kept[2], kept[3], supervised, ridge)
 
 
 def make_folds(seeds: np.ndarray, luck: np.ndarray, count: int) -> list[np.ndarray]:

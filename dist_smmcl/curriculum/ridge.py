@@ -1,6 +1,10 @@
 """Kernel ridge regression on the seeds. Learned rows reach it only through the guided metric."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -12,7 +16,7 @@ from dist_smmcl.linalg.grouping import group_sums
 from dist_smmcl.store import Ref, Shelf
 
 GAMMA, PENALTY = 0.15, 0.03
-LANDMARKS = 1024
+LANDMARKS, PART_SEEDS = 1024, 2048
 DETAIL_SEEDS = 20
 """With this many seeds per class, the narrow Gaussian weighs as much as the wide one."""
 
@@ -73,7 +77,12 @@ class ShelvedRidge(Struct, frozen=True):
 
 
 def fit_ridge(
-    points: np.ndarray, labels: np.ndarray, weights: np.ndarray, classes: int, guide: np.ndarray | None
+    points: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    classes: int,
+    guide: np.ndarray | None,
+    map_parts: Callable[..., Iterable[Any]] = map,
 ) -> Ridge:
     """Fit exactly up to LANDMARKS seeds. Beyond, the landmarks are means of runs of seeds in class order (Nyström)."""
     count, dtype = len(points), points.dtype
@@ -89,13 +98,23 @@ def fit_ridge(
     kernel = Kernel.around(landmarks, guide, narrow)
     factor = linalg.cholesky(kernel(landmarks) + 1e-3 * np.eye(LANDMARKS), lower=True, check_finite=False)
     whitening = np.ascontiguousarray(linalg.lapack.dtrtri(factor, lower=True)[0].T, dtype)
-    gram, sums = np.zeros((LANDMARKS, LANDMARKS), dtype), np.zeros((classes, LANDMARKS), dtype)
-    for start in range(0, count, 2048):
-        roots = np.sqrt(weights[start : start + 2048])
-        features = kernel(points[start : start + 2048]) @ whitening * roots[:, None]
-        gram += features.T @ features
-        sums += group_sums(features, labels[start : start + 2048], classes, roots)
+
+    def moments(start: int) -> tuple[np.ndarray, np.ndarray]:
+        part = slice(start, start + PART_SEEDS)
+        roots = np.sqrt(weights[part])
+        features = _times_triangle(kernel(points[part]), whitening)
+        features *= roots[:, None]
+        return features.T @ features, group_sums(features, labels[part], classes, roots)
+
+    gram, sums = (reduce(add, column) for column in zip(*map_parts(moments, range(0, count, PART_SEEDS)), strict=True))
     return Ridge(kernel, whitening @ _solve(gram, PENALTY, (sums - sums.mean(0)).T))
+
+
+def _times_triangle(values: np.ndarray, upper: np.ndarray, step: int = 128) -> np.ndarray:
+    """Return values·upper in place. SciPy's `trmm` would hold the GIL."""
+    for stop in range(len(upper), 0, -step):
+        values[:, stop - step : stop] = values[:, :stop] @ upper[:stop, stop - step : stop]
+    return values
 
 
 def _solve(gram: np.ndarray, penalty: float | np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -16,8 +16,8 @@ from dist_smmcl.graph.joining import Joining, fit_joining
 from dist_smmcl.graph.laplacian import Edges, Laplacian, build_laplacian
 from dist_smmcl.graph.neighbours import Quality
 from dist_smmcl.graph.reduction import Reduction, fit_reduction
-from dist_smmcl.graph.survey import Part, Sample, Survey, batch_key, survey
-from dist_smmcl.inputs import Collection
+from dist_smmcl.graph.survey import Part, Sample, Survey, batch_key, read_pieces, survey
+from dist_smmcl.inputs import Collection, View
 from dist_smmcl.linalg.nearest import nearest
 from dist_smmcl.settings import Settings
 from dist_smmcl.store import Ref, Shelf, digest, fingerprint
@@ -130,14 +130,14 @@ def reduce_rows(
         return len(arrays[0]), [shelf.put(array) for array in arrays]
 
     with work.scratch() as scratch:
-        readers = [_readers(work, *each, bounds, scratch) for each in zip(surveys, reductions, strict=True)]
+        readers = [block_readers(work, *each, bounds, scratch) for each in zip(surveys, reductions, strict=True)]
         sources = [(block, [view[block] for view in readers]) for block in range(len(bounds) - 1)]
         placed = [block for block in exchange(work, sources, send, cuts, receive) if block[0]]
     cells, rows, features, present = (list(column) for column in zip(*(refs for _, refs in placed), strict=True))
     return Segment([count for count, _ in placed], rows, features, cells, present, ids)
 
 
-def _readers(
+def block_readers(
     work: Workspace, survey: Survey, reduction: Reduction, bounds: list[int], shelf: Shelf
 ) -> list[Callable[[], tuple[np.ndarray, np.ndarray]]]:
     """Return, for each block of the collection's rows, a function for their reduced values and who has them."""
@@ -154,6 +154,16 @@ def _readers(
         return lambda: (aligned.get(), present)
 
     return exchange(work, survey.parts, send, bounds, receive)
+
+
+def reduce_whole(view: View, reduction: Reduction, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a view's reduced rows at their places among `size` rows, and a mask of the rows that have it."""
+    full, present = np.zeros((size, reduction.width), reduction.factors.get().dtype), np.zeros(size, bool)
+    places = np.arange(view.shape[0]) if view.rows is None else view.rows
+    for values, has in read_pieces(view):
+        at, places = places[: len(has)], places[len(has) :]
+        full[at], present[at] = reduction.apply(values), has
+    return full, present
 
 
 def _reduced(part: Part, reduction: Reduction) -> tuple[np.ndarray, np.ndarray]:

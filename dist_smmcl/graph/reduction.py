@@ -40,7 +40,7 @@ class Reduction(Struct, frozen=True):
         step = max(rows if sparse.issparse(values) else CHUNK_VALUES // width, 1)
         for start in range(0, rows, step):
             reduced[start : start + step] = self._linear(
-                _prepared(values[start : start + step], self.root, self.unit, reduced.dtype)
+                prepare(values[start : start + step], self.root, self.unit, reduced.dtype)
             )
         return unit_rows(reduced) if self.unit else reduced
 
@@ -60,7 +60,7 @@ def fit_reduction(sample: Block, settings: Settings, shelf: Shelf) -> Reduction:
     dtype, (rows, input_width), by_kind = np.dtype(settings.dtype), sample.shape, settings.scaling == "auto"
     like_text = bool(by_kind and (sample != 0).sum() <= SPARSE_SHARE * rows * input_width)
     root = bool(by_kind and sample.min() >= 0)
-    values, columns = _prepared(sample, root, like_text, dtype), None
+    values, columns = prepare(sample, root, like_text, dtype), None
     if isinstance(values, sparse.csr_array):
         used, counts = np.unique(values.indices, return_counts=True)
         columns = np.sort(used[np.argsort(-counts, kind="stable")[:MOST_COLUMNS]])
@@ -119,12 +119,12 @@ def unit_rows(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _prepared(values: Block, root: bool, unit: bool, dtype: np.dtype) -> Block:
+def prepare(values: Block, root: bool, unit: bool, dtype: np.dtype) -> Block:
     """Return a floating-point copy, wide enough to hold the values until they are centred."""
     wide = np.result_type(values.dtype, dtype)
     if isinstance(values, sparse.csr_array):
         values = values.astype(wide, copy=True)
-        values.data = _prepared(values.data, root, False, wide)
+        values.data = prepare(values.data, root, False, wide)
         if unit:
             values.data /= np.repeat(np.maximum(np.sqrt((values * values).sum(1)), 1e-30), np.diff(values.indptr))
         return values

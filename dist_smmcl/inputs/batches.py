@@ -47,20 +47,20 @@ def stack(batches: Sequence[Collection]) -> Collection:
     return Collection(views, starts[-1], ids)
 
 
-def matched(collection: Collection, names: Sequence[str], widths: Sequence[int]) -> Collection:
-    """Return new rows with their views named and ordered as a run's: by name where it matches, and else in order."""
+def matched(collection: Collection, names: Sequence[str], widths: Sequence[int], model: str = "SMMCL") -> Collection:
+    """Return rows with their views named and ordered as a model's: by name where it matches, and else in order."""
     views = [view for view in collection.views if not view.is_graph]
     if not views or len(views) != len(names):
         raise InputError(
-            f"got {len(views)} views of features, but the run has {len(names)}: {listed(names)}. Give the same ones."
+            f"got {len(views)} views of features, but {model} expects {len(names)}: {listed(names)}. Give the same ones."
         )
     named, others = {view.name: view for view in views}, (view for view in views if view.name not in names)
     views = [named.get(name) or replace(next(others), name=name) for name in names]
     for view, width in zip(views, widths, strict=True):
         if view.shape[1] != width:  # scikit-learn's estimator checks look for this wording
             raise InputError(
-                f"{view.origin} has {view.shape[1]} features, but SMMCL is expecting {width} features as input. "
-                f"Give the views in the run's order, or with its names: {listed(names)}."
+                f"{view.origin} has {view.shape[1]} features, but {model} is expecting {width} features as input. "
+                f"Give the same features, with the views in this order or so named: {listed(names)}."
             )
     return replace(collection, views=views)
 

@@ -11,8 +11,8 @@ from dist_smmcl.curriculum.methods import CANDIDATES_PER_NEIGHBOUR
 from dist_smmcl.curriculum.ridge import LANDMARKS
 from dist_smmcl.curriculum.scores import normalised, spread
 from dist_smmcl.graph.distances import closest, pair_distances
+from dist_smmcl.graph.ingest import reduce_whole
 from dist_smmcl.graph.neighbours import affordable_probes, probe_cells
-from dist_smmcl.graph.survey import read_pieces
 from dist_smmcl.graph.weights import gaussian_weights
 from dist_smmcl.inputs import Collection, arrow
 from dist_smmcl.inputs.batches import matched
@@ -26,18 +26,15 @@ BATCH_VALUES = 1 << 25
 
 def predict_probabilities(run: Run, rows: Collection) -> Iterator[np.ndarray]:
     """Yield (rows, classes) in batches, given the run's views of features. A row with no labelled neighbour is zero."""
-    if run.adaptation is not None and not run.dataset.names:
-        yield run.adaptation.probabilities(rows.views)
+    if run.adaptation is not None:
+        yield run.adaptation.probabilities(rows)
         return
     dataset = run.dataset
     views = matched(rows, dataset.names, [reduction.input_width for reduction in dataset.reductions]).views
-    reduced = [np.zeros((rows.size, reduction.width), run.settings.dtype) for reduction in dataset.reductions]
-    present = np.zeros((rows.size, len(views)), bool)
-    for view, reduction, out, has in zip(views, dataset.reductions, reduced, present.T, strict=True):
-        places = np.arange(view.shape[0]) if view.rows is None else view.rows
-        for values, mask in read_pieces(view):
-            at, places = places[: len(mask)], places[len(mask) :]
-            out[at], has[at] = reduction.apply(values), mask
+    reduced, masks = zip(
+        *(reduce_whole(*each, rows.size) for each in zip(views, dataset.reductions, strict=True)), strict=True
+    )
+    present = np.stack(masks, 1)
 
     for batch in spans([*range(0, rows.size, BATCH_VALUES // max(len(run.classes), LANDMARKS)), rows.size]):
         points = dataset.joining.apply([view[batch] for view in reduced], present[batch])

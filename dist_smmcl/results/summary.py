@@ -12,16 +12,17 @@ def summarise(run: Run, min_precision: float | None = None) -> str:
         f"{run.dataset.size:,} rows, {len(run.classes):,} classes: "
         f"{seeds:,} seeds, {inferred:,} inferred, {unreached:,} unreached"
     ]
-    if unreached:
+    if unreached and run.adaptation is not None:
+        lines.append("The unreached rows have no view.")
+    elif unreached:
         lines.append("No path leads from an unreached row to a seed. Label some of them, or raise `n_neighbors`.")
     for name, quality in run.graphs.items():
         if quality.method in ("cells", "pynndescent"):
             lines.append(
                 f"Neighbours of {name}: recall {quality.recall:.3f}, {quality.stretch:.1%} further than the true ones"
             )
-    lines.append(
-        "View weights: " + ", ".join(f"{name} {weight:.2f}" for name, weight in run.dataset.view_weights().items())
-    )
+    if weights := run.dataset.view_weights():
+        lines.append("View weights: " + ", ".join(f"{name} {weight:.2f}" for name, weight in weights.items()))
     if run.estimate is not None:
         lines.append(run.estimate.describe())
     if min_precision is not None:

@@ -41,7 +41,7 @@ def keys_of(request: Request) -> dict[str, Any]:
 
 
 def inputs_of(request: Request) -> list[Location]:
-    return [Spec.parse(text).location for name in INPUTS for text in getattr(request, name)]
+    return [Spec.parse(text).location for text in request.inputs]
 
 
 def outputs_of(request: Request) -> list[Location]:

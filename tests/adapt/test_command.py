@@ -80,7 +80,7 @@ def test_views_pair_by_name_and_rows_by_id(preset):
         ([*ADAPT, "--out", "old.csv"], "is also an input"),
         ([*ADAPT[:-2], "--out", "out.csv"], "no rows to label"),
         (["adapt", "--view", "new.npy", "--out", "out.csv"], "nothing to learn from"),
-        ([*ADAPT, "--view", "new.npy", "--out", "out.csv"], "target has 2 view"),
+        ([*ADAPT, "--view", "new.npy", "--out", "out.csv"], "got 2 views of features, but GSL expects 1"),
         ([*ADAPT, "--source", "absent.npy", "--out", "out.csv"], "absent.npy"),
         ([*ADAPT, "--memory-limit", "100MB", "--out", "out.csv"], "do not fit"),
     ],

@@ -116,7 +116,7 @@ def with_a_gap(view):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"target": TARGET[:1]}, "target has 1 view.*source has 2"),
+        ({"target": TARGET[:1]}, "got 1 views.*GSL expects 2"),
         ({"target": TARGET[::-1]}, r"X_target\[0\] has 5 features, but GSL is expecting 8"),
         ({"target": [with_a_gap(TARGET[0]), TARGET[1]]}, r"X_target\[0\], row 3, column 2.*NaN"),
         ({"target": [TARGET[0], TARGET[1] * np.nan]}, r"X_target\[1\]: nearly every row is empty"),
