@@ -12,10 +12,11 @@ import numpy as np
 
 from benchmarks.suite import LARGE, REGIMES, accuracy, draws, load
 from dist_smmcl import SMMCL
+from dist_smmcl.curriculum.auto import AutoParts
 from dist_smmcl.graph.reduction import prepare
 
 SWITCHED_OFF = {
-    "no curriculum": ("curriculum.methods.SHARES", ()),
+    "no curriculum": ("curriculum.methods.AutoParts", lambda *given: AutoParts(*given[:2], ())),
     "no guided metric": ("curriculum.learners.Classroom.guide", lambda *_: None),
     "no kernel ridge": ("curriculum.ridge.Ridge.__call__", lambda *_: 0),
     "no whitening": ("graph.joining.whitener", lambda view, _: np.eye(view.shape[1], dtype=view.dtype)),

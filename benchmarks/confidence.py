@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.suite import REGIMES, accuracy, draws, load
 from dist_smmcl import SMMCL
 
-AUDIT, BINS, DRAWS = 300, 15, 30
+AUDIT, BINS = 300, 15
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
@@ -64,6 +64,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--focus", default="clinc150", help="the set for accepted rows and support")
+    parser.add_argument("--draws", type=int, default=30, help="for accepted rows")
     arguments, table = parser.parse_args(), []
     print("calibration error, error on seeds, audit's error at 3/class and at 10%")
     for path in sorted(arguments.data.glob("*.npz")):
@@ -71,7 +72,7 @@ if __name__ == "__main__":
         print(f"{path.stem:14}", table[-1].round(3), flush=True)
     print(f"{'mean':14}", np.nanmean(table, 0).round(3))
     focus = load(arguments.data / f"{arguments.focus}.npz")
-    precision, share = np.transpose([acceptance(*focus, draw) for draw in range(DRAWS)])
+    precision, share = np.transpose([acceptance(*focus, draw) for draw in range(arguments.draws)])
     print(
         "precision of accepted rows",
         precision.round(3),

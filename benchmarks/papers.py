@@ -8,11 +8,14 @@ import pandas as pd
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
+from benchmarks.adapt import accuracy_table
 from benchmarks.suite import load
 from dist_smmcl import SMMCL
 
 JASPER = {"n_neighbors": 30, "alpha": 0.01, "beta": 1.0, "gamma": 1.0}
 JASPER_SEEDS = [450, 449, 449, 449]
+COLOURS = "#2f855a", "#2b6cb0", "#d69e2e", "#444", "#fff", "#c53030"
+"""Tree, water, soil and road; then right and wrong."""
 GRID = {name: [0.01, 0.1, 1, 10] for name in ("alpha", "beta", "gamma")} | {"theta": [0.001, 0.01, 0.1, 1]}
 METHODS = {"paper": {"preset": "paper"}, "default": {}, "laplace": {"method": "laplace"}}
 
@@ -37,10 +40,12 @@ def jasper(data: Path, pictures: Path) -> pd.DataFrame:
         draws = [seeded(truth, JASPER_SEEDS, draw) for draw in range(3)]
         labels = [model.fit(views, y).transduction_ for y in draws]
         figures[name] = sum(scored(each, truth, y) for each, y in zip(labels, draws, strict=True)) / len(draws)
-        maps[f"{name}: {(labels[0] == truth).mean():.1%}"] = labels[0]
-    figure, colours = Figure((10, 2.8), layout="constrained"), ListedColormap(["#2f855a", "#2b6cb0", "#d69e2e", "#444"])
-    for axes, (title, labels) in zip(figure.subplots(1, 4), ({"truth": truth} | maps).items(), strict=True):
-        axes.imshow(labels.reshape(100, 100, order="F"), colours, interpolation="nearest")
+        if name != "laplace":
+            maps[name] = labels[0]
+            maps[f"{name}: {(labels[0] != truth).mean():.1%} wrong"] = np.where(labels[0] == truth, 4, 5)
+    figure, colours = Figure((10, 2.8), layout="constrained"), ListedColormap(COLOURS)
+    for axes, (title, labels) in zip(figure.subplots(1, 4), maps.items(), strict=True):
+        axes.imshow(labels.reshape(100, 100, order="F"), colours, vmin=0, vmax=5, interpolation="nearest")
         axes.set(title=title, xticks=[], yticks=[])
     figure.savefig(pictures / "jasper-ridge.png", dpi=90)
     return pd.DataFrame(figures).T
@@ -85,8 +90,12 @@ def sensitivity(data: Path, _: Path) -> pd.DataFrame:
     return pd.DataFrame(figures).T
 
 
+def gsl(data: Path, _: Path) -> pd.DataFrame:
+    return accuracy_table(data / "domains", ["paper", "auto"])[["published", "paper", "auto"]]
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (jasper, cifar, orl, sensitivity)}
+    parts = {part.__name__: part for part in (jasper, cifar, orl, sensitivity, gsl)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with the folders views and domains")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

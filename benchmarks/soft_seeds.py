@@ -30,10 +30,11 @@ def score(source: np.ndarray, labels: np.ndarray, target: np.ndarray, truth: np.
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    folder, rows = parser.parse_args().data, {}
-    for name, task in TASKS.items():
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
+    options, rows = parser.parse_args(), {}
+    for name in options.tasks:
         with tempfile.TemporaryDirectory() as store:
-            rows[name] = score(*task.load(folder), store)
+            rows[name] = score(*TASKS[name].load(options.data), store)
     table = pd.DataFrame(rows).T
     table.loc["mean"] = table.mean()
     print(table.round(1).to_string())

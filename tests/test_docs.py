@@ -1,10 +1,16 @@
 import re
+import shlex
+import shutil
 
+import numpy as np
+import pandas as pd
 import pytest
+from scipy.io import savemat
 
-from dist_smmcl.cli.parser import make_parser
+from dist_smmcl.cli import main
+from dist_smmcl.cli.parser import COMMANDS, make_parser
 from dist_smmcl.settings import Settings, make_settings
-from tests.cases import ROOT
+from tests.cases import ROOT, blobs, seeded, write_seeds
 
 USAGE = (ROOT / "docs/usage.md").read_text()
 
@@ -24,11 +30,39 @@ def test_documented_defaults_are_the_real_ones():
             assert text in ("unused", value if isinstance(value, str) else f"{value:g}")
 
 
-def test_every_option_is_documented(capsys):
+@pytest.mark.parametrize("page", ["README.md", "docs/inputs.md"])
+def test_the_pages_commands_run(tmp_path, monkeypatch, page):
+    """The other pages' commands are run where their features are tested."""
+    monkeypatch.chdir(tmp_path)
+    (first, second), truth = blobs(200, noise=0.5)
+    for name in ("images.npy", "a.npy"):
+        np.save(name, first)
+    for name in ("texts.parquet", "b.parquet"):
+        pd.DataFrame({"vector": list(second)}).to_parquet(name)
+    for name, view in ("gene.csv", first), ("lipid.csv", second):
+        pd.DataFrame(view).add_prefix("x").to_csv(name, index=False)
+    pd.DataFrame(np.argsort(truth).reshape(-1, 2), columns=["source", "target"]).to_csv("links.csv", index=False)
+    pd.DataFrame({"diet": truth}).to_csv("diet.csv", index=False)
+    savemat("set.mat", {"V1": first, "V2": second, "V3": second**2, "y": truth})
+    write_seeds("seeds.csv", seeded(truth, 3))
+    write_seeds("seeds-today.csv", seeded(truth, 4))
+    shutil.copytree(ROOT / "jobs", "jobs", ignore=shutil.ignore_patterns("*.zarr"))
+
+    lines = re.findall(r"^dist-smmcl (.*)", (ROOT / page).read_text().replace("\\\n", ""), re.MULTILINE)
+    assert len(lines) > 2
+    for line in lines:
+        assert main(shlex.split(line, comments=True)) == 0
+        assert (pd.read_csv("labels.csv").label == truth).mean() > 0.9
+
+
+@pytest.mark.parametrize("command", [command.name for command in COMMANDS])
+def test_every_command_and_option_is_documented(capsys, command):
+    pages = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     with pytest.raises(SystemExit):
-        make_parser().parse_args(["label", "--help"])
-    for option in set(re.findall(r"--([a-z][\w-]+)", capsys.readouterr().out)) - {"help"}:
-        assert f"`--{option}`" in USAGE or f"| `{option.replace('-', '_')}` |" in USAGE
+        make_parser().parse_args([command, "--help"])
+    assert re.search(f"`{command}[` ]", USAGE)
+    for option in set(re.findall(r"^  --([a-z][\w-]+)", capsys.readouterr().out, re.MULTILINE)):
+        assert re.search(f"--{option}[` ]", pages) or f"| `{option.replace('-', '_')}` |" in USAGE, option
 
 
 def test_links_between_pages_lead_somewhere():

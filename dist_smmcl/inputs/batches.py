@@ -52,7 +52,7 @@ def matched(collection: Collection, names: Sequence[str], widths: Sequence[int],
     views = [view for view in collection.views if not view.is_graph]
     if not views or len(views) != len(names):
         raise InputError(
-            f"got {len(views)} views of features, but {model} expects {len(names)}: {listed(names)}. Give the same ones."
+            f"got {len(views)} views of features, but {model} expects {len(names)}: {listed(names)}. Give just those."
         )
     named, others = {view.name: view for view in views}, (view for view in views if view.name not in names)
     views = [named.get(name) or replace(next(others), name=name) for name in names]

@@ -1,21 +1,18 @@
 import re
 import shlex
-from importlib import import_module
-from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.adapt import TASKS
 from dist_smmcl import GSL
 from dist_smmcl.cli import main
 from tests.adapt.domains import shifted
-from tests.cases import ROOT, blobs, write_seeds
+from tests.cases import ROOT, write_seeds
 
 SOURCE, LABELS, TARGET, TRUTH = shifted(400)
 PAGE = (ROOT / "docs/adaptation.md").read_text()
-COMMANDS = [shlex.split(line, comments=True) for line in re.findall(r"^(?:dist-smmcl|python) .*", PAGE, re.MULTILINE)]
+COMMANDS = [shlex.split(line, comments=True) for line in re.findall(r"^dist-smmcl .*", PAGE, re.MULTILINE)]
 ADAPT = ["adapt", "--source", "old.npy", "--source-labels", "old.csv", "--view", "new.npy"]
 
 
@@ -29,7 +26,7 @@ def in_a_folder_of_inputs(tmp_path, monkeypatch):
 
 
 def test_the_documented_commands(capsys):
-    for command in (command for command in COMMANDS if command[0] == "dist-smmcl"):
+    for command in COMMANDS:
         assert main(command[1:]) == 0
     table, model = pd.read_csv("labels.csv"), GSL().fit(SOURCE[0], LABELS, X_target=TARGET[0])
     assert list(table.columns[:6]) == ["id", "label", "confidence", "status", "round", "support"]
@@ -88,29 +85,3 @@ def test_views_pair_by_name_and_rows_by_id(preset):
 def test_bad_input_exits_with_2(arguments, message, capsys):
     assert main(arguments) == 2
     assert message in capsys.readouterr().err
-
-
-def write_stand_ins(folder):
-    """Write tiny files in the layout of the benchmarks' data."""
-    (folder / "domains").mkdir(parents=True)
-    (folder / "views").mkdir()
-    (rows, *_), truth = blobs(80, widths=(6,), noise=0.3)
-    for file in {task.file for task in TASKS.values()}:
-        names = {name for task in TASKS.values() for name in (task.source, task.target)} | {"pie07", "pie09"}
-        arrays = {f"{name}_{key}": array for name in names for key, array in (("X", np.abs(rows)), ("y", truth))}
-        np.savez(folder / f"domains/{file}.npz", **arrays)
-    for name in ("clinc150", "cifar100", "scene15", "handwritten"):
-        np.savez(
-            folder / f"views/{name}.npz", view0=rows, view5=rows, y=truth, text=[f"word{each} it" for each in truth]
-        )
-
-
-@pytest.mark.parametrize("command", [command for command in COMMANDS if command[0] == "python"], ids=" ".join)
-def test_the_documented_benchmarks_run(command, tmp_path, capsys):
-    write_stand_ins(tmp_path / "DATA")
-    smaller = {
-        "benchmarks.adapt": [] if find_spec("skada") else ["--methods", "paper", "auto", "logistic"],
-        "benchmarks.adapt_speed": ["--rows", "400", "--source-rows", "400", "--classes", "4", "--presets", "paper"],
-    }
-    import_module(command[2]).main([*command[3:], *smaller.get(command[2], [])])
-    assert len(re.findall(r"\d\.\d", capsys.readouterr().out)) > 4

@@ -1,0 +1,64 @@
+"""Every benchmark command in the docs runs, on tiny stand-ins for its data."""
+
+import json
+import re
+import runpy
+import shlex
+import sys
+
+import numpy as np
+import pytest
+
+from benchmarks.adapt import TASKS
+from benchmarks.make_data import make_data
+from tests.cases import ROOT, blobs
+
+PAGES = "".join(page.read_text() for page in sorted(ROOT.glob("docs/*.md")))
+COMMANDS = sorted(set(re.findall(r"python -m benchmarks\.([^`#\n]+)", PAGES)))
+TESTED_ELSEWHERE = "submit", "week"
+SMALLER = {
+    "ablation": "--draws 1 --variants 'no curriculum' 'no square roots' 'no guided metric' 'no fitted fusion'",
+    "adapt": "--methods paper auto logistic",
+    "adapt_speed": "--rows 400 --source-rows 400 --classes 4 --presets paper",
+    "confidence": "--draws 1",
+    "loop": "--sets scene15",
+    "make_data": "--rows 400 --width 8 --classes 4 --seeds-per-class 3",
+    "papers": "--only orl",
+    "soft_seeds": "--tasks C→A",
+    "speed": "--jobs laplace",
+}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("benchmarks")
+    for name in ("DATA/domains", "DATA/views"):
+        (folder / name).mkdir(parents=True)
+    (rows, *_), truth = blobs(80, widths=(6,), noise=0.3)
+    names = {name for task in TASKS.values() for name in (task.source, task.target)} | {"pie07", "pie09"}
+    arrays = {f"{name}_{key}": array for name in names for key, array in (("X", np.abs(rows)), ("y", truth))}
+    for file in {task.file for task in TASKS.values()}:
+        np.savez(folder / f"DATA/domains/{file}.npz", **arrays)
+    shapes = {"clinc150": (900, 5), "cifar100": (80, 4), "scene15": (130, 4), "handwritten": (80, 4), "orl": (160, 40)}
+    for name, shape in shapes.items():
+        (rows, *_), truth = blobs(*shape, widths=(6,), noise=0.5)
+        np.savez(folder / f"DATA/views/{name}.npz", view0=rows, view5=rows, y=truth, text=[f"w{n} it" for n in truth])
+    peers = {name: {"3/class": {"peer": 50}, "10%": {"peer": 50}} for name in shapes}
+    (folder / "DATA/views/peers.json").write_text(json.dumps(peers))
+    for name in ("sun", "million", "ten", "cifar100"):
+        make_data(folder / name, 400, 130, 4, 3)
+    return folder
+
+
+@pytest.mark.parametrize("command", [each for each in COMMANDS if each.split()[0] not in TESTED_ELSEWHERE])
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules", "ignore:Mean of empty slice")
+def test_a_documented_benchmark_runs(folder, monkeypatch, capsys, command):
+    name, *arguments = shlex.split(command)
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setattr(sys, "argv", [name, *arguments, *shlex.split(SMALLER.get(name, ""))])
+    runpy.run_module(f"benchmarks.{name}", run_name="__main__")
+    if name == "make_data":
+        assert np.load(folder / arguments[0] / "view1.npy").shape == (400, 8)
+    else:
+        assert len(re.findall(r"\d\.\d", capsys.readouterr().out)) > 2
