@@ -7,11 +7,14 @@ from dist_smmcl.cli import main
 
 
 def run() -> None:
-    # The libraries' million objects live to the end. Searching them for cycles costs a small job half a second.
-    gc.set_threshold(100_000)
-    status = main()
+    # The libraries' objects live to the end. Searching them for cycles would cost a small job half a second.
+    gc.disable()
+    sys.exit(main(loaded=_collect_new_objects))
+
+
+def _collect_new_objects() -> None:
     gc.freeze()
-    sys.exit(status)
+    gc.enable()
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from dist_smmcl.curriculum.methods import pose, run_method
 from dist_smmcl.curriculum.rehearsal import without
 from dist_smmcl.curriculum.soft import Hints, add_soft_seeds
 from dist_smmcl.errors import HeldBack, InputError, StoreError
-from dist_smmcl.graph.dataset import Dataset, inverse
+from dist_smmcl.graph.dataset import Dataset
 from dist_smmcl.graph.growth import Addition, append, catch_up
 from dist_smmcl.graph.ingest import ingest, reduction_settings, sample_rows, widest
 from dist_smmcl.graph.reduction import reduced_width
@@ -120,9 +120,11 @@ def label(
     if (latest := unchanged_run(work, key)) is not None:
         return latest
 
-    rows = dataset.rows()
-    known = Known(names, labels[rows], inverse(rows)[seeds.rows[seeds.audit]], taught)
-    training, soft = known.renumbered(training[rows]), None if soft is None else soft[rows]
+    positions = dataset.positions()
+    labels, training = _placed(labels, positions), _placed(training, positions)
+    known = Known(names, labels, positions[seeds.rows[seeds.audit]], taught)
+    training, soft = known.renumbered(training), None if soft is None else _placed(soft, positions)
+    del positions  # the driver's memory is a few numbers per row
     vetted = vet_views(work, dataset, training, settings.random_state)
     problem = pose(work, vetted, settings, training, len(taught), shares, soft)
     solved = run_method(work, problem)
@@ -181,6 +183,12 @@ def _dataset_of(work: Workspace, data: Data, settings: Settings) -> Dataset:
             f"the stored views were reduced with {fixed}. Repeat that preset and those settings, or give --view again."
         )
     return append(work, data, settings) if isinstance(data, Addition) else stored
+
+
+def _placed(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    placed = np.empty_like(values)
+    placed[positions] = values
+    return placed
 
 
 def _shares(given: Mapping[Any, float], names: list[str]) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pkgutil import resolve_name
 
 from dist_smmcl.cli.parser import make_parser
@@ -11,7 +11,8 @@ from dist_smmcl.request import make_request
 from dist_smmcl.settings import Settings
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str] | None = None, loaded: Callable[[], None] = lambda: None) -> int:
+    """Run a command and return its exit status. `loaded` is called once its modules are imported."""
     options = vars(make_parser().parse_args(arguments))
     command = options.pop("command")
     if "class_shares" in options:
@@ -21,7 +22,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     try:
         request = make_request(given, "the command line")
-        resolve_name(command.action)(request, **options)
+        action = resolve_name(command.action)
+        loaded()
+        action(request, **options)
     except EXPECTED as error:
         print(f"dist-smmcl: {error}", file=sys.stderr)
         return exit_status(error)

@@ -126,7 +126,7 @@ class Classroom:
         for lesson in lessons:
             taught = lesson.labels >= 0
             mass = np.bincount(lesson.labels[taught], lesson.weights[taught], problem.classes)
-            strengths = (lesson.weights / np.maximum(mass, 1e-9)[lesson.labels]).astype(problem.settings.dtype)
+            strengths = lesson.weights / np.maximum(mass, 1e-9).astype(problem.settings.dtype)[lesson.labels]
             sources.append(PointSources.of(lesson.labels, strengths, self.bounds, shelf))
             for each in graphs:
                 diagonal = each.degrees.get() / walk.persistence
@@ -143,10 +143,10 @@ class Classroom:
         """Fit the guide on the seeds and a sample of each class's learned rows, weighted to stand for them all."""
         classes, taught = self.problem.classes, np.flatnonzero((lesson.labels >= 0) & self.has_features)
         labels, quota = lesson.labels[taught], max(GUIDE_ROWS / classes, GUIDE_ROWS_PER_CLASS)
-        strata = 2 * labels.astype(int) + lesson.is_seed[taught]
-        chances = np.minimum(quota / np.maximum(np.bincount(strata), 1), 1)[strata]
+        strata = 2 * labels + lesson.is_seed[taught]
+        chances = np.minimum(quota / np.maximum(np.bincount(strata), 1), 1).astype(np.float32)[strata]
         kept = self.luck[taught] < chances
-        rows, labels, weights = taught[kept], labels[kept], (lesson.weights[taught] / chances)[kept]
+        rows, labels, weights = taught[kept], labels[kept], lesson.weights[taught[kept]] / chances[kept]
         blocks = zip(by_block(rows, self.bounds), self.bounds, strict=False)
         parts = [(rows[own] - start, labels[own], weights[own]) for own, start in blocks]
         moments = self.work.map(

@@ -23,9 +23,8 @@ class Accuracy(Struct, frozen=True):
     def of(cls, right: np.ndarray) -> "Accuracy":
         count, share, z = len(right), float(right.mean()), 1.96
         centre, half = share + z * z / (2 * count), z * (share * (1 - share) / count + (z / (2 * count)) ** 2) ** 0.5
-        return cls(
-            share, max((centre - half) / (1 + z * z / count), 0.0), min((centre + half) / (1 + z * z / count), 1.0)
-        )
+        low, high = ((centre + side) / (1 + z * z / count) for side in (-half, half))
+        return cls(share, min(max(low, 0.0), share), max(min(high, 1.0), share))
 
     def __str__(self) -> str:
         return f"{self.value:.1%} ({self.low:.1%} to {self.high:.1%})"

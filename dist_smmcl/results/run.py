@@ -110,13 +110,12 @@ def conclude(work: Workspace, key: str, problem: Problem, solved: Solved, known:
         for vector in (known.labels, problem.reach.nearest_seed, has_view, support)
     ]
     scores, view_weights = zip(*work.map(conclude_block, range(len(last.scores)), *vectors), strict=True)
-    status = np.select([known.labels >= 0, problem.reach.nearest_seed >= 0], [0, 1], 2).astype(np.int8)
+    status = np.where(known.labels >= 0, np.int8(0), np.int8(1) + (problem.reach.nearest_seed < 0))
     admitted = last.admitted.get()
-    rounds = np.select(
-        [status == 0, status == 2, admitted < 0], [0, -1, last.number + 1], np.maximum(admitted, 1)
-    ).astype(np.int32)
+    rounds = np.where(admitted < 0, last.number + 1, np.maximum(admitted, 1))
+    rounds[status == 0], rounds[status == 2] = 0, -1
     answers = known.renumbered(known.labels[known.audit])
-    if calibrated:  # the audit is ranked by the confidence that is published
+    if calibrated and len(known.audit):  # the audit is ranked by the confidence that is published
         confidence = Held(hedged(last.confidence.get(), support, len(taught)))
         solved = replace(solved, last=structs.replace(last, confidence=confidence))
     return Run(

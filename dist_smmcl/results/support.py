@@ -20,10 +20,11 @@ def hedged(probabilities: np.ndarray, support: np.ndarray, classes: int) -> np.n
 def measure_support(work: Workspace, problem: Problem) -> np.ndarray:
     """Spread one unit of mass per class from the seeds, and return what each position gets; 1 is the average."""
     seeds, is_seed = problem.seeds, problem.seeds >= 0
-    strengths = (is_seed / np.bincount(seeds[is_seed])[seeds]).astype(problem.settings.dtype)
+    strengths = np.zeros(len(seeds), problem.settings.dtype)
+    strengths[is_seed] = 1 / np.bincount(seeds[is_seed])[seeds[is_seed]]
     with work.scratch() as shelf:
         graph = problem.joint_graph(work, shelf)
-        sources = PointSources.of(np.where(is_seed, 0, -1).astype(np.int16), strengths, graph.bounds, shelf)
+        sources = PointSources.of(is_seed - np.int16(1), strengths, graph.bounds, shelf)
         (solution,) = solve(
             work, [graph.system(graph.degrees.get() / PERSISTENCE, sources, 1, TOLERANCE, shelf)], shelf
         )
