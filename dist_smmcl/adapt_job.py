@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from dist_smmcl import job
 from dist_smmcl.adapt.auto import fit_auto
 from dist_smmcl.adapt.domain import BlockReader, Domain, draw_evenly, read_domain
 from dist_smmcl.adapt.kernel import LANDMARKS
@@ -24,6 +23,7 @@ from dist_smmcl.graph.ingest import SAMPLE_VALUES, widest
 from dist_smmcl.graph.joining import Joining
 from dist_smmcl.inputs import Collection, Seeds
 from dist_smmcl.inputs.batches import matched
+from dist_smmcl.publishing import publish, unchanged_run
 from dist_smmcl.results.run import INFERRED, STATUSES, UNREACHED, Run
 from dist_smmcl.settings import Settings
 from dist_smmcl.store import Shelf, digest, fingerprint
@@ -69,7 +69,7 @@ def adapt(work: Workspace, source: Collection, seeds: Seeds, target: Collection,
     labelled = label_target(work, source, seeds, target, settings)
     names, ids = [str(name) for name in seeds.classes.tolist()], id_arrays(target.ids)
     key = fingerprint(labelled.key, names, digest(*ids))
-    if (latest := job.unchanged_run(work, key)) is not None:
+    if (latest := unchanged_run(work, key)) is not None:
         return latest
 
     def conclude(shelf: Shelf) -> Run:
@@ -93,7 +93,7 @@ def adapt(work: Workspace, source: Collection, seeds: Seeds, target: Collection,
             adaptation=labelled.model,
         )
 
-    return job.publish(work, work.stage("result", key, Run, conclude))
+    return publish(work, work.stage("result", key, Run, conclude))
 
 
 def soft_seeds(
@@ -148,7 +148,7 @@ def _checked(source: Collection, target: Collection) -> Collection:
     if not source.views:
         raise InputError("the source has no view of features. Give the same views of the source and the target.")
     names, widths = [view.name for view in source.views], [view.shape[1] for view in source.views]
-    return matched(target, names, widths, "GSL")
+    return matched(target, names, widths, [view.columns for view in source.views], "GSL")
 
 
 def _sample_sizes(source: Collection, target: Collection, classes: int) -> list[int]:
@@ -162,8 +162,10 @@ def _fit(
     work: Workspace, source: Domain, labels: np.ndarray, target: Domain, settings: Settings, shelf: Shelf
 ) -> Adaptation:
     if settings.preset == "paper":
-        return fit_paper(work, source, labels, target, settings, shelf)
-    return work.call(partial(fit_auto, source.drawn, labels[source.drawn.rows], target.drawn, settings, shelf))
+        model = fit_paper(work, source, labels, target, settings, shelf)
+    else:
+        model = work.call(partial(fit_auto, source.drawn, labels[source.drawn.rows], target.drawn, settings, shelf))
+    return structs.replace(model, column_names=[list(each.view.columns) for each in target.surveys])
 
 
 def _score_block(model: Adaptation, kept: int, shelf: Shelf, read: BlockReader) -> Scores:

@@ -4,22 +4,26 @@ import sys
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from dist_smmcl import job
 from dist_smmcl.cluster.engine import Engine, open_engine
 from dist_smmcl.cluster.plan import Plan
 from dist_smmcl.cluster.workspace import Progress, Workspace
+from dist_smmcl.curriculum.soft import Hints
 from dist_smmcl.errors import InputError
 from dist_smmcl.graph.growth import addition_to
 from dist_smmcl.inputs import Collection, Seeds, open_collection, read_seeds
-from dist_smmcl.inputs.locations import Location, Spec
+from dist_smmcl.publishing import stored_dataset
 from dist_smmcl.request import Request
 from dist_smmcl.results.diff import Gate
 from dist_smmcl.results.export import table_batches
+from dist_smmcl.results.replacing import check_output
 from dist_smmcl.results.run import Run
 from dist_smmcl.results.summary import summarise
-from dist_smmcl.results.tables import check_target, write_table
+from dist_smmcl.results.tables import write_table
 from dist_smmcl.settings import make_settings
-from dist_smmcl.sourced_job import Source, hints_from, with_classes_of
+from dist_smmcl.sourced_job import Source, hints_from, with_classes
 from dist_smmcl.store import Store, in_memory, store_failures
 from dist_smmcl.store.pruning import prune
 
@@ -41,13 +45,15 @@ def carry_out(request: Request, progress: Progress | None = None, keep: bool = F
     if not keep:
         check_destination(request)
     settings = make_settings(**request.settings)
-    gate = Gate(request.max_accuracy_drop, request.max_changed, request.min_precision or None)
     data, seeds, source = read_inputs(request)
     with engine_for(request) as engine:
         plan = job.plan_job(data, len(seeds.classes), settings, engine, request.shard_rows)
         with job.open_workspace(engine, plan, request.store or None, progress) as work:
-            hints = None if source is None else hints_from(work, source, data, seeds, settings)
-            run = job.label(work, data, seeds, settings, request.class_shares or None, gate, hints)
+            hints = source
+            if isinstance(hints, Source):
+                assert isinstance(data, Collection)
+                hints = hints_from(work, hints, data, settings)
+            run = job.label(work, data, seeds, settings, request.class_shares or None, _gate(request), hints)
             outcome = deliver(work, run, request)
             if keep and not request.store:
                 return Outcome(in_memory(outcome.run), outcome.summary)
@@ -86,31 +92,54 @@ def check_destination(request: Request) -> None:
         raise InputError("the labels would be lost. Give --out FILE, --store FOLDER, or both.")
 
 
-def check_output(out: str, inputs: list[str]) -> None:
-    """Refuse an output that cannot be written, or that would replace one of the `inputs`."""
-    check_target(out)
-    if Location.of(out).resolved() in [Spec.parse(spec).location.resolved() for spec in inputs]:
-        raise InputError(f"{Location.of(out).origin} is also an input, and would be lost. Give --out another name.")
-
-
-def read_inputs(request: Request) -> tuple[job.Data, Seeds, Source | None]:
+def read_inputs(request: Request) -> tuple[job.Data, Seeds, Source | Hints | None]:
+    """Return the rows, their seeds, and a source domain or what one has predicted for an earlier run."""
     if request.out:
         check_output(request.out, request.inputs)
     data: job.Data
-    if request.views or request.graphs:
-        data = open_collection(request.views, request.graphs)
-        if request.append:
-            with store_failures(request.store):
-                data = addition_to(job.stored_dataset(Store(request.store)), data)
-    elif request.store:
-        with store_failures(request.store):
-            data = job.stored_dataset(Store(request.store))
+    source: Source | Hints | None
+    if (request.views or request.graphs) and not request.append:
+        data, source = open_collection(request.views, request.graphs), read_source(request) if request.sources else None
     else:
-        raise InputError("there are no views. Give --view FILE, or the --store of an earlier run.")
+        data, source = _from_store(request)
     ids = data.ids if isinstance(data, Collection) else data.ids()
-    source = read_source(request) if request.sources else None
     seeds = read_seeds(request.labels, data.size, ids, set_aside_bad=request.set_aside_bad_seeds, optional=bool(source))
-    return data, _reported(seeds if source is None else with_classes_of(source, seeds)), source
+    if source is not None:
+        seeds = with_classes(
+            source.seeds.classes if isinstance(source, Source) else np.array(source.classes, object), seeds
+        )
+    job.check_job(data, seeds, make_settings(**request.settings), _gate(request))
+    return data, _reported(seeds), source
+
+
+def _from_store(request: Request) -> tuple[job.Data, Hints | None]:
+    if not request.store or (request.append and not request.views and not request.graphs):
+        raise InputError(
+            "there are no views. Give --view FILE, or else the --store of an earlier run without --append."
+        )
+    if request.sources:
+        raise InputError(
+            "a source is compared with the raw views, which a store does not keep. Give all rows as --view."
+        )
+    with store_failures(request.store):
+        store = Store(request.store)
+        latest, dataset = store.run(Run), stored_dataset(store)
+        if latest.adaptation is not None:
+            raise InputError(
+                "the store's latest run is an adaptation, which keeps no views. Give all rows as --view, with --source."
+            )
+        if held := dataset.size - latest.dataset.size:
+            print(
+                f"Taking in {held:,} rows that a held-back run appended. "
+                "To drop them, give all other rows as --view, without --append.",
+                file=sys.stderr,
+            )
+        data = addition_to(dataset, open_collection(request.views, request.graphs)) if request.append else dataset
+        return data, latest.hints
+
+
+def _gate(request: Request) -> Gate:
+    return Gate(request.max_accuracy_drop, request.max_changed, request.min_precision or None)
 
 
 def read_source(request: Request) -> Source:

@@ -18,7 +18,7 @@ from dist_smmcl.progress import progress_bars
 from dist_smmcl.result import Result
 from dist_smmcl.results.induction import predict_probabilities
 from dist_smmcl.settings import Settings, make_settings
-from dist_smmcl.sourced_job import Source, hints_from, with_classes_of
+from dist_smmcl.sourced_job import Source, hints_from, with_classes
 from dist_smmcl.store import in_memory
 
 if TYPE_CHECKING:
@@ -42,7 +42,8 @@ tolerance, dtype, block_rows, random_state : default=None
     class_shares : mapping from class to share, default=None
         The collection's class shares, if they are known.
     store : path or URL, default=None
-        Where to keep the work, so that another `fit` resumes it or reuses its graphs.
+        Where to keep the work, so that another `fit` resumes it, reuses its graphs or appends to its rows.
+        The fitted model reads from it, and so stops working once its run is pruned.
     verbose : bool, default=False
         Show progress bars on standard error.
 
@@ -126,11 +127,11 @@ tolerance, dtype, block_rows, random_state : default=None
         if X_source is not None or y_source is not None:
             rows = as_collection(X_source, "X_source")
             source = Source(rows, as_seeds(y_source, rows.size, name="y_source"))
-            seeds = with_classes_of(source, seeds)
+            seeds = with_classes(source.seeds.classes, seeds)
         with open_engine() as engine, progress_bars(self.verbose) as progress:
             plan = plan_job(collection, len(seeds.classes), settings, engine)
             with open_workspace(engine, plan, location, progress) as work:
-                hints = None if source is None else hints_from(work, source, collection, seeds, settings)
+                hints = None if source is None else hints_from(work, source, collection, settings)
                 run = label(work, collection, seeds, settings, self.class_shares, hints=hints)
                 self.run_ = in_memory(run) if location is None and work.store is not None else run
                 stored = None if location is None or work.store is None else work.store.location

@@ -1,7 +1,6 @@
 """The job that the estimator, the command line and job files all run."""
 
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,22 +15,22 @@ from dist_smmcl.cluster.workspace import Progress, Workspace
 from dist_smmcl.curriculum.methods import pose, run_method
 from dist_smmcl.curriculum.rehearsal import without
 from dist_smmcl.curriculum.soft import Hints, add_soft_seeds
-from dist_smmcl.errors import HeldBack, InputError, StoreError
+from dist_smmcl.errors import InputError
 from dist_smmcl.graph.dataset import Dataset
 from dist_smmcl.graph.growth import Addition, append, catch_up
 from dist_smmcl.graph.ingest import ingest, reduction_settings, sample_rows, widest
 from dist_smmcl.graph.reduction import reduced_width
 from dist_smmcl.graph.vetting import vet_views
 from dist_smmcl.inputs import Collection, Seeds
+from dist_smmcl.publishing import publish, stored_dataset, unchanged_run
 from dist_smmcl.results.diff import Gate
 from dist_smmcl.results.run import Known, Run, conclude
 from dist_smmcl.settings import Settings
-from dist_smmcl.store import HELD, Store, cache, digest, fingerprint, store_failures
+from dist_smmcl.store import Store, cache, digest, fingerprint, store_failures
 from dist_smmcl.store.activity import announced
 
 Data = Collection | Dataset | Addition
 """The user's views, the rows of a store, or both: a store's rows with new ones."""
-_KEPT_STAGES = tuple(f"commits/{kind}/" for kind in ("dataset", "neighbours", "graph"))
 
 
 def plan_job(data: Data, classes: int, settings: Settings, engine: Engine, shard_rows: bool = False) -> Plan:
@@ -94,16 +93,15 @@ def label(
 ) -> Run:
     """Label every row, reusing what the store has committed, and publish the run there if the `gate` lets it.
 
-    `hints` are in the user's order of rows, and number classes as `seeds` does.
+    The classes of `seeds` include those of the `hints`.
     """
+    check_job(data, seeds, settings, gate)
     names = [str(name) for name in seeds.classes.tolist()]
-    if gate is not None and gate.max_accuracy_drop is not None and not seeds.audit.any():
-        raise InputError("`max_accuracy_drop` needs an audit among the seeds. Draw one with `suggest --audit 300`.")
     labels = np.full(data.size, -1, np.int16)
     labels[seeds.rows] = seeds.codes
     training, soft = without(labels, seeds.rows[seeds.audit]), None
     if hints is not None:
-        training, soft = add_soft_seeds(training, hints)
+        training, soft = add_soft_seeds(training, *hints.for_rows(data.size, names))
     if len(taught := np.unique(training[training >= 0])) < 2:
         raise InputError("the source predicts only one class for these rows. Give seeds of another with --labels.")
     shares = None if class_shares is None else _shares(class_shares, [names[code] for code in taught])
@@ -128,61 +126,31 @@ def label(
     vetted = vet_views(work, dataset, training, settings.random_state)
     problem = pose(work, vetted, settings, training, len(taught), shares, soft)
     solved = run_method(work, problem)
-    run = work.stage("result", key, Run, lambda shelf: conclude(work, key, problem, solved, known, shelf))
+    run = work.stage("result", key, Run, lambda shelf: conclude(work, key, problem, solved, known, hints, shelf))
     return publish(work, run, gate, continues=not isinstance(data, Collection))
 
 
-def unchanged_run(work: Workspace, key: str) -> Run | None:
-    """Return the store's latest run if it has this key."""
-    if work.store is None or not (number := work.store.latest()) or (run := work.store.run(Run, number)).key != key:
-        return None
-    work.reused.append("run")
-    work.published = number
-    return run
-
-
-def publish(work: Workspace, run: Run, gate: Gate | None = None, continues: bool = False) -> Run:
-    """Make `run` the store's latest. One that `continues` the store's rows may not leave out any of the latest run."""
-    if (store := work.store) is None:
-        return run
-    stages = [path for path in work.commits if path.startswith(_KEPT_STAGES)]
-    run = structs.replace(run, stages=stages, published=time.time())
-    while True:
-        if number := store.latest():
-            latest = store.run(Run, number)
-            if continues and not run.dataset.continues(latest.dataset):
-                raise StoreError(f"another job changed the rows of {store.location} meanwhile. Run this one again.")
-            if gate is not None and (objections := gate.objections(latest, run)):
-                store.hold(run)
-                raise HeldBack(
-                    f"held back, because {' and '.join(objections)} since run {number}. `diff --run held` shows "
-                    "the changes. To publish it all the same, repeat the job without that limit."
-                )
-        if store.publish(run, number):
-            work.published = number + 1
-            return run
-
-
-def stored_dataset(store: Store) -> Dataset:
-    """Return the rows of the latest run, with any that a run which was held back has appended since."""
-    latest, held = store.run(Run), store.read(store.path_of(HELD), Run)
-    return held.dataset if held is not None and held.dataset.continues(latest.dataset) else latest.dataset
-
-
-def _dataset_of(work: Workspace, data: Data, settings: Settings) -> Dataset:
-    if isinstance(data, Collection):
-        if work.store is None or not work.store.latest():
-            return ingest(work, data, settings)
-        return catch_up(work, stored_dataset(work.store), data, settings)
-    stored = data.dataset if isinstance(data, Addition) else data.unvetted or data
-    if not stored.names and not stored.given:
-        raise InputError("the store's latest run is an adaptation, which keeps no views. Give --view again.")
-    if stored.settings != reduction_settings(settings):
+def check_job(data: Data, seeds: Seeds, settings: Settings, gate: Gate | None) -> None:
+    """Refuse a job that is bound to fail."""
+    if gate is not None and gate.max_accuracy_drop is not None and not seeds.audit.any():
+        raise InputError("`max_accuracy_drop` needs an audit among the seeds. Draw one with `suggest --audit 300`.")
+    stored = data.dataset if isinstance(data, Addition) else data
+    if isinstance(stored, Dataset) and stored.settings != reduction_settings(settings):
         fixed = ", ".join(f"{name} {value}" for name, value in stored.settings.items())
         raise InputError(
             f"the stored views were reduced with {fixed}. Repeat that preset and those settings, or give --view again."
         )
-    return append(work, data, settings) if isinstance(data, Addition) else stored
+
+
+def _dataset_of(work: Workspace, data: Data, settings: Settings) -> Dataset:
+    if not isinstance(data, Collection):
+        return append(work, data, settings) if isinstance(data, Addition) else data.unvetted or data
+    if work.store is None or not work.store.latest():
+        return ingest(work, data, settings)
+    dataset = catch_up(work, stored_dataset(work.store), data, settings)
+    # The files may have moved since their rows were stored.
+    batches = [structs.replace(batch, sources=list(data.sources) or batch.sources) for batch in dataset.batches]
+    return structs.replace(dataset, batches=batches)
 
 
 def _placed(values: np.ndarray, positions: np.ndarray) -> np.ndarray:

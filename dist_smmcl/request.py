@@ -16,9 +16,7 @@ Share = Annotated[float, Meta(ge=0, lt=1)]
 
 
 class Request(Struct, frozen=True, forbid_unknown_fields=True):
-    views: Annotated[
-        list[str], Meta(title="[NAME=]FILE[#KEY]", description="features of the rows; omit to reuse the store's")
-    ] = []
+    views: Annotated[list[str], Meta(title="[NAME=]FILE[#KEY]", description="features of the rows")] = []
     graphs: Annotated[
         list[str], Meta(title="[NAME=]FILE[#KEY]", description="an adjacency matrix or an edge list")
     ] = []

@@ -11,8 +11,9 @@ import pyarrow as pa
 from dist_smmcl import job
 from dist_smmcl.batch import carry_out, engine_for
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.conventions import new_rows
 from dist_smmcl.errors import InputError
-from dist_smmcl.inputs import Collection, as_collection, open_collection
+from dist_smmcl.inputs import Collection, open_collection
 from dist_smmcl.progress import progress_bars
 from dist_smmcl.request import Request, make_request
 from dist_smmcl.results.diff import Diff
@@ -61,7 +62,7 @@ class Result:
     def predict(self, views: Any) -> "pd.DataFrame":
         """Label new rows without a job. `views` are files or arrays, as the run had them."""
         with store_failures(self.store):
-            return pa.Table.from_batches(prediction_batches(self.run, _collection(views))).to_pandas()
+            return pa.Table.from_batches(prediction_batches(self.run, _collection(views, self.run))).to_pandas()
 
     def diff(self, since: "int | Result | None" = None, show: Files = ()) -> Diff:
         """Compare with an earlier run: by default the store's run before this one."""
@@ -147,6 +148,10 @@ def _texts(files: Files) -> list[str]:
     return [str(each) for each in ([files] if isinstance(files, str | Path) else files)]
 
 
-def _collection(views: Any) -> Collection:
+def _collection(views: Any, run: Run) -> Collection:
     first = views[0] if isinstance(views, list | tuple) and views else views
-    return open_collection(_texts(views)) if isinstance(first, str | Path) else as_collection(views)
+    return (
+        open_collection(_texts(views))
+        if isinstance(first, str | Path)
+        else new_rows(views, (run.adaptation or run.dataset).reductions)
+    )

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dist_smmcl import job
 from dist_smmcl.adapt_job import plan_adaptation, soft_seeds
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.soft import Hints
@@ -12,6 +11,7 @@ from dist_smmcl.errors import InputError
 from dist_smmcl.inputs import Collection, Seeds
 from dist_smmcl.inputs.seeds import look_alikes
 from dist_smmcl.settings import Settings
+from dist_smmcl.store import Held
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,8 @@ class Source:
     seeds: Seeds
 
 
-def with_classes_of(source: Source, seeds: Seeds) -> Seeds:
+def with_classes(theirs: np.ndarray, seeds: Seeds) -> Seeds:
     """Return the target's seeds, numbered among their own classes and the source's."""
-    theirs = source.seeds.classes
     if not len(seeds.rows):
         return replace(seeds, classes=theirs)
     if not set(theirs.tolist()) & set(seeds.classes.tolist()):
@@ -35,12 +34,9 @@ def with_classes_of(source: Source, seeds: Seeds) -> Seeds:
     return replace(seeds, classes=classes, codes=np.searchsorted(classes, seeds.classes)[seeds.codes], notes=notes)
 
 
-def hints_from(work: Workspace, source: Source, target: job.Data, seeds: Seeds, settings: Settings) -> Hints:
-    """Return GSL's predictions for the target, in the classes of `seeds`, which include the source's."""
-    if not isinstance(target, Collection):
-        raise InputError(
-            "a source is compared with the raw views, which a store does not keep. Give all rows as --view."
-        )
-    plan_adaptation(source.rows, target, len(source.seeds.classes), settings, work.engine)  # refuses what cannot fit
+def hints_from(work: Workspace, source: Source, target: Collection, settings: Settings) -> Hints:
+    """Return GSL's predictions for the target."""
+    classes = [str(name) for name in source.seeds.classes.tolist()]
+    plan_adaptation(source.rows, target, len(classes), settings, work.engine)  # refuses what cannot fit
     labels, confidence = soft_seeds(work, source.rows, source.seeds, target, settings)
-    return Hints(np.append(np.searchsorted(seeds.classes, source.seeds.classes), -1)[labels], confidence)
+    return Hints(classes, Held(labels), Held(confidence))

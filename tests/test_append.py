@@ -152,3 +152,31 @@ def test_stacking_undoes_cutting(form):
         part = view.part(start, stop)
         assert part.sparse == whole.views[0].sparse
         np.testing.assert_array_equal(sparse.csr_array(part.read(0, 50)[0]).toarray(), values[start:stop])
+
+
+def test_columns_are_matched_by_name_and_swapped_views_are_refused():
+    views = {name: pd.DataFrame(VIEWS[0] * sign).add_prefix("x") for name, sign in (("a", 1), ("b", -1))}
+    for name, view in views.items():
+        view[:2000].to_parquet(f"{name}_mon.parquet")
+        view[2000:2200].iloc[:, ::-1].to_parquet(f"{name}_tue.parquet", index=False)
+    first, new = label(["a_mon.parquet", "b_mon.parquet"]), ["a_tue.parquet", "b_tue.parquet"]
+    assert (first.predict(new).label.astype(int) == TRUTH[2000:2200]).mean() > 0.85
+    with pytest.raises(InputError, match="names suggest the opposite"):
+        label(new[::-1], append=True)
+    assert (labels(label(new, append=True))[2000:] == TRUTH[2000:2200]).mean() > 0.85
+
+
+def test_a_gate_with_only_new_audit_rows_holds_back_and_their_batch_can_be_dropped(tmp_path):
+    label(saved("mon", 0, 2000))
+    pd.DataFrame({"id": range(2000, 2050), "label": TRUTH[2000:2050], "audit": True}).to_csv("audit.csv", index=False)
+    options = ["--labels=seeds.csv", "--labels=audit.csv", "--store=s.zarr", "--append", "--max-accuracy-drop=0.02"]
+    options += [f"--view={view}" for view in saved("tue", 2000, 2200)]
+    assert (main(["check", *options]), main(["label", *options])) == (0, 3)
+    assert "Nothing is new" in label(["mon-0.npy", "mon-1.npy"]).summary
+    assert label().run.dataset.size == 2000
+
+
+def test_a_grown_file_is_not_appended_to_its_own_beginning():
+    label(saved("mon", 0, 2000))
+    with pytest.raises(InputError, match="begins with the store's own rows"):
+        label(saved("all", 0, 2400), append=True)

@@ -32,7 +32,7 @@ def moments():
 def job(tmp_path_factory):
     """Return the input options, and the output of an undisturbed run."""
     folder = tmp_path_factory.mktemp("job")
-    options = write_inputs(folder, VIEWS, seeded(TRUTH, 30))
+    options = write_inputs(folder, VIEWS, seeded(TRUTH, 15))
     assert main(["label", *options, "--out", str(folder / "out.csv")]) == 0
     return options, (folder / "out.csv").read_bytes()
 

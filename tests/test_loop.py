@@ -213,3 +213,32 @@ def test_unusual_runs_have_reports(views, y, settings):
     assert "<h2>Graph health</h2>" in result.report().html
     assert len(result.suspects()) == (y >= 0).sum()
     assert (y >= 0).all() or len(result.suggest(5)) == 5
+
+
+@pytest.mark.parametrize(
+    ("command", "content"),
+    [
+        ("suggest", "id,label,audit,guess\n1,café,false,2\n".encode("cp1252")),
+        ("suggest", b"id,label,audit,guess\n1,3,FALSCH,2\n"),
+        ("suggest", b"id,mine,audit,guess\n1,3,false,2\n"),
+        ("suspects", b"id,text\n1,hello\n"),
+        ("export", b"id,label\n1,3\n"),
+        ("export", "ID;Label\n1;3\n".encode("utf-16")),
+        ("label --labels seeds.csv", b"id,label,audit,guess\n1,3,false,2\n"),
+    ],
+)
+def test_no_output_replaces_what_a_person_typed(command, content):
+    Path("mine.csv").write_bytes(content)
+    assert main([*command.split(), *STORE, "--out", "mine.csv"]) == 2
+    assert Path("mine.csv").read_bytes() == content
+
+
+def test_a_batch_that_pandas_saved_with_gaps_adds_no_classes():
+    rows = np.flatnonzero(Y < 0)[:20]
+    pd.DataFrame({"id": rows, "label": [np.nan, *TRUTH[rows[1:]]]}).to_csv("batch.csv", index=False)
+    assert dist_smmcl.label(store="s.zarr", labels=["seeds.csv", "batch.csv"]).run.classes == list("012345")
+
+
+def test_other_settings_than_the_latest_runs_are_pointed_out(capsys):
+    assert relabel(Y, "--method", "lgc") == 0
+    assert "differ from run 1, in which method was smmcl" in capsys.readouterr().out

@@ -4,7 +4,7 @@ import pytest
 
 from dist_smmcl import SMMCL, InputError
 from dist_smmcl.cli import main
-from tests.cases import accuracy, blobs, seeded, write_inputs
+from tests.cases import accuracy, blobs, seeded, write_inputs, write_seeds
 
 VIEWS, TRUTH = blobs(1400, 5, (20, 12), noise=1.2)
 SOURCE, LABELS = [view[:600] for view in VIEWS], TRUTH[:600]
@@ -55,6 +55,9 @@ def test_the_command_takes_a_source_and_reuses_its_adaptation(tmp_path, capsys):
     command = ["label", *source, "--store", str(tmp_path / "s.zarr"), "--out", str(tmp_path / "out.csv")]
     assert main([*command, *target[:-2]]) == main([*command, *target]) == 0
     assert "Reused from the store: adaptation" in capsys.readouterr().out
+    assert accuracy(pd.read_csv(tmp_path / "out.csv").label, TARGET_TRUTH, y) > 0.9
+    write_seeds(target[-1], np.where(y < 2, y, -1))
+    assert main(["label", *command[-4:], *target[-2:]]) == 0  # the store remembers what the source predicted
     assert accuracy(pd.read_csv(tmp_path / "out.csv").label, TARGET_TRUTH, y) > 0.9
     assert main([*command, *target[-2:]]) == 2
     assert "Give all rows as --view" in capsys.readouterr().err

@@ -145,6 +145,11 @@ def test_a_store_of_format_1_opens_whole(tmp_path):
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "again.csv")[expected.columns], expected)
     assert in_memory(Store(tmp_path / "store.zarr").run(Run)).estimate.rows == 12
 
+    graphs = sorted(tmp_path.glob("store.zarr/commits/graph/*"))
+    assert main(["prune", *options[:2], "--keep", "1"]) == 0
+    assert graphs == sorted(tmp_path.glob("store.zarr/commits/graph/*")) != []
+    assert main(["report", *options[:2], "--out", str(tmp_path / "report.html")]) == 0
+
     pd.read_csv(ROOT / "jobs/wine/seeds.csv")[1:].to_csv(tmp_path / "fewer.csv", index=False)
     assert main(["label", "--labels", str(tmp_path / "fewer.csv"), *options]) == 0
     assert (pd.read_csv(tmp_path / "again.csv").label == expected.label).mean() > 0.9

@@ -31,6 +31,7 @@ class Adaptation(Struct, frozen=True):
     """The factor that turns scores into log-probabilities."""
     approach: str
     """What was done about the difference between the domains, in a few words."""
+    column_names: list[list[str]] = []
 
     def probabilities(self, rows: Collection) -> np.ndarray:
         """Return (rows, classes) for views like the target's. A row that has no view is zero."""
@@ -38,7 +39,9 @@ class Adaptation(Struct, frozen=True):
 
     def score_pieces(self, rows: Collection) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the scores of consecutive rows, and a mask of those that have a view."""
-        views = matched(rows, self.names, [each.input_width for each in self.reductions], "GSL").views
+        views = matched(
+            rows, self.names, [each.input_width for each in self.reductions], self.column_names, "GSL"
+        ).views
         model, size = in_memory(self), rows.size
         in_step = all(view.rows is None and view.shape[0] == size for view in views)
         step = max(PIECE_VALUES // max(self.weights.get().shape), 1) if in_step else size

@@ -21,9 +21,9 @@ def run(_: Request, job: Path) -> None:
 
 def check(request: Request) -> None:
     if request.views or request.graphs:
-        problems = find_problems(
-            request.views, request.graphs, [] if request.set_aside_bad_seeds or request.sources else request.labels
-        )
+        # Otherwise the seeds may be few, or name rows of the store, and are checked below.
+        own_seeds = not (request.set_aside_bad_seeds or request.sources or request.append)
+        problems = find_problems(request.views, request.graphs, request.labels if own_seeds else [])
         if problems:
             raise InputError("\n".join(problems))
     with engine_for(request) as engine:

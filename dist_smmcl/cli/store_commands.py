@@ -1,20 +1,17 @@
 """What the commands on a store do."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import pyarrow as pa
 
 from dist_smmcl import result
-from dist_smmcl.batch import check_output
-from dist_smmcl.errors import InputError
 from dist_smmcl.inputs import open_collection
 from dist_smmcl.inputs.locations import Location
-from dist_smmcl.inputs.seed_files import read_entries
 from dist_smmcl.request import Request
 from dist_smmcl.results.export import table_batches
 from dist_smmcl.results.induction import prediction_batches
+from dist_smmcl.results.replacing import check_listing, check_output
 from dist_smmcl.results.tables import check_page, write_table
 from dist_smmcl.store import store_failures
 
@@ -31,6 +28,7 @@ def prune(_: Request, store: str, keep: int) -> None:
 
 
 def export(request: Request, store: str, out: str, run: Number = None) -> None:
+    check_output(out, [])
     with store_failures(store):
         write_table(table_batches(result.open_run(store, run).run, request.min_precision or None), out)
 
@@ -56,40 +54,26 @@ def suggest(
     audit: int = 0,
     show: Sequence[str] = (),
 ) -> None:
-    _check_listing(out, show)
+    check_listing(out, list(show), "guess")
     table = result.open_run(store, run).batch_table(count, audit, show)
     write_table([table], out)
-    print(
-        f"Fill in the column `label` for the {len(table):,} rows of {Location.of(out).origin}, and add it to --labels."
-    )
+    print(f"Fill in the column `label` of {Location.of(out).origin} ({len(table):,} rows), and add it to the seeds.")
 
 
 def suspects(request: Request, store: str, out: str = "", run: Number = None, show: Sequence[str] = ()) -> None:
-    _check_listing(out, show)
+    if out:
+        check_listing(out, list(show), "suspicion")
     _list(replace(result.open_run(store, run), placement=request).suspects_table(show), out)
 
 
 def diff(
     _: Request, store: str, out: str = "", run: Number = None, since: int | None = None, show: Sequence[str] = ()
 ) -> None:
-    _check_listing(out, show)
+    if out:
+        check_listing(out, list(show), "status_after")
     changes = result.open_run(store, run).diff(since, show)
     print(changes)
     _list(changes.table, out)
-
-
-def _check_listing(out: str, show: Sequence[str]) -> None:
-    """Refuse to replace a table that has labels in it, such as yesterday's batch."""
-    if not out:
-        return
-    check_output(out, list(show))
-    labelled = 0
-    with suppress(InputError):
-        labelled = len(read_entries(out, None).labels)
-    if labelled:
-        raise InputError(
-            f"{Location.of(out).origin} has {labelled:,} labels, which would be lost. Give --out another name."
-        )
 
 
 def _list(table: pa.Table, out: str) -> None:

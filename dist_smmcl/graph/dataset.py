@@ -13,6 +13,8 @@ from dist_smmcl.graph.cells import Index
 from dist_smmcl.graph.joining import Joining
 from dist_smmcl.graph.laplacian import Laplacian
 from dist_smmcl.graph.reduction import Reduction
+from dist_smmcl.inputs import Collection
+from dist_smmcl.inputs.batches import matched
 from dist_smmcl.store import Ref
 
 
@@ -69,6 +71,8 @@ class Dataset(Struct, frozen=True):
     """The data set as it was ingested, if the seeds have changed which views are muted."""
     batches: list[Batch] = []
     growth: Growth | None = None
+    column_names: list[list[str]] = []
+    """Of each view as it came, if it came as a table."""
 
     @property
     def bounds(self) -> list[int]:
@@ -115,8 +119,14 @@ class Dataset(Struct, frozen=True):
     def ids(self) -> pa.Array | None:
         return pa.concat_arrays([segment.id_array() for segment in self.segments]) if self.segments[0].ids else None
 
+    def matched(self, rows: Collection) -> Collection:
+        """Return new rows with their views and columns arranged as these were."""
+        return matched(rows, self.names, [each.input_width for each in self.reductions], self.column_names)
+
     def continues(self, other: "Dataset") -> bool:
         """Whether this is `other`, with or without further batches."""
+        if not other.batches:  # it was stored before batches were recorded, and has no key as one
+            return not self.batches or not self.batches[0].key
         keys, others = ([batch.key for batch in each.batches] for each in (self, other))
         return keys[: len(others)] == others
 

@@ -14,7 +14,7 @@ from dist_smmcl.graph.dataset import Batch, Dataset, Growth, Segment, id_arrays
 from dist_smmcl.graph.ingest import ingest, reduce_rows, reduction_settings
 from dist_smmcl.graph.survey import batch_key, content_key, survey
 from dist_smmcl.inputs import Collection, limits, open_collection
-from dist_smmcl.inputs.batches import cut, matched, stack
+from dist_smmcl.inputs.batches import cut, stack
 from dist_smmcl.inputs.ids import find_rows
 from dist_smmcl.linalg.nearest import nearest
 from dist_smmcl.settings import Settings
@@ -50,9 +50,17 @@ def addition_to(dataset: Dataset, rows: Collection) -> Addition | Dataset:
     dataset, origin = dataset.unvetted or dataset, rows.views[0].origin
     if dataset.given or any(view.is_graph for view in rows.views):
         raise InputError("rows cannot be appended to a view that is a graph. Give all rows, without --append.")
-    rows = _as_in(dataset, rows)
+    rows = dataset.matched(rows)
     if any(batch.size == rows.size and batch.key == content_key(rows, batch.blocks) for batch in dataset.batches):
         return dataset
+    first = dataset.batches[0] if dataset.batches else None
+    if (
+        first
+        and rows.size > first.size
+        and (head := cut(rows, 0, first.size))
+        and content_key(head, first.blocks) == first.key
+    ):
+        raise InputError(f"{origin}: begins with the store's own rows. Give such a grown file without --append.")
     ids = dataset.ids()
     if (ids is None) != (rows.ids is None):
         raise InputError(
@@ -112,14 +120,10 @@ def _begins_with(work: Workspace, collection: Collection, dataset: Dataset, sett
     return True
 
 
-def _as_in(dataset: Dataset, rows: Collection) -> Collection:
-    return matched(rows, dataset.names, [reduction.input_width for reduction in dataset.reductions])
-
-
 def _reopened(work: Workspace, dataset: Dataset, batch: Batch) -> Collection:
     """Return a batch from the files that it came in. They may hold other batches too."""
     try:
-        whole = _as_in(dataset, open_collection(batch.sources))
+        whole = dataset.matched(open_collection(batch.sources))
         start = sum(each.size for each in dataset.batches[: dataset.batches.index(batch)])
         for rows in (cut(whole, first, first + batch.size) for first in {0, start}):
             if rows is not None and content_key(rows, batch.blocks, work.map) == batch.key:
@@ -128,7 +132,12 @@ def _reopened(work: Workspace, dataset: Dataset, batch: Batch) -> Collection:
         pass
     raise InputError(
         "the new rows are too unlike the stored ones to be appended, and a rebuild needs the earlier rows, but "
-        f"{', '.join(batch.sources) or 'their source'} is gone or has changed. Give all rows, without --append."
+        + (
+            f"{', '.join(batch.sources)} is gone or has changed"
+            if batch.sources
+            else "the store knows no file for them"
+        )
+        + ". Give all rows, without --append."
     )
 
 

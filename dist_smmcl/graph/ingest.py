@@ -51,8 +51,9 @@ def ingest(work: Workspace, collection: Collection, settings: Settings) -> Datas
             segment = reduce_rows(work, featured, empty, cuts, collection, blocks, shelf)
             # Later stages work with positions, and another machine's rounding can order the rows differently.
             ordered = fingerprint(key, digest(*(block.get() for block in segment.rows)))
+            columns = [list(each.view.columns) for each in featured]
             batch = Batch(batch_key(views, collection.ids), size, blocks, list(collection.sources))
-            dataset = structs.replace(empty, key=ordered, segments=[segment], batches=[batch])
+            dataset = structs.replace(empty, key=ordered, segments=[segment], batches=[batch], column_names=columns)
             dataset.given.extend(
                 _given_graph(work, each, dataset, settings, shelf) for each in surveys if each.view.is_graph
             )

@@ -1,8 +1,9 @@
 """A collection as batches of rows that arrived one after another: cutting one out, and stacking them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, combinations
 
 import numpy as np
 import pyarrow as pa
@@ -42,27 +43,86 @@ def stack(batches: Sequence[Collection]) -> Collection:
             ]
         )
         in_order = np.array_equal(rows, np.arange(starts[-1]))
-        views.append(View(parts[0].name, parts[0].origin, _Stacked(parts), rows=None if in_order else rows))
+        views.append(
+            View(
+                parts[0].name,
+                parts[0].origin,
+                _Stacked(parts),
+                rows=None if in_order else rows,
+                columns=parts[0].columns,
+            )
+        )
     ids = None if batches[0].ids is None else pa.concat_arrays([batch.ids for batch in batches])
     return Collection(views, starts[-1], ids)
 
 
-def matched(collection: Collection, names: Sequence[str], widths: Sequence[int], model: str = "SMMCL") -> Collection:
-    """Return rows with their views named and ordered as a model's: by name where it matches, and else in order."""
+def matched(
+    collection: Collection,
+    names: Sequence[str],
+    widths: Sequence[int],
+    columns: Sequence[Sequence[str]],
+    model: str = "SMMCL",
+) -> Collection:
+    """Return rows with their views named and ordered as a model's: by name where it matches, and else in order.
+
+    Named columns are put in the order of the model's `columns`, if those are known and the same ones.
+    """
     views = [view for view in collection.views if not view.is_graph]
-    if not views or len(views) != len(names):
+    if not names:
+        raise InputError("the run has only graphs, which say nothing about new rows. Label all rows together.")
+    if len(views) != len(names):
         raise InputError(
             f"got {len(views)} views of features, but {model} expects {len(names)}: {listed(names)}. Give just those."
         )
     named, others = {view.name: view for view in views}, (view for view in views if view.name not in names)
-    views = [named.get(name) or replace(next(others), name=name) for name in names]
+    views = [named.get(name) or next(others) for name in names]
     for view, width in zip(views, widths, strict=True):
         if view.shape[1] != width:  # scikit-learn's estimator checks look for this wording
             raise InputError(
                 f"{view.origin} has {view.shape[1]} features, but {model} is expecting {width} features as input. "
                 f"Give the same features, with the views in this order or so named: {listed(names)}."
             )
-    return replace(collection, views=views)
+    for (first, one), (second, other) in combinations(zip(views, names, strict=True), 2):
+        straight = _likeness(first.name, one) + _likeness(second.name, other)
+        if first.shape[1] == second.shape[1] and _likeness(first.name, other) + _likeness(second.name, one) > straight:
+            raise InputError(
+                f"by their order, {first.origin} is the view {one!r} and {second.origin} is {other!r}, but their names "
+                "suggest the opposite. Swap them, or give each as NAME=FILE."
+            )
+    wanted = zip(views, names, columns or [()] * len(names), strict=True)
+    return replace(collection, views=[replace(_in_order(view, order), name=name) for view, name, order in wanted])
+
+
+def _likeness(one: str, other: str) -> int:
+    """Count the words that two names share."""
+    return len(set(re.split(r"[\W_]+", one.casefold())) & set(re.split(r"[\W_]+", other.casefold())))
+
+
+def _in_order(view: View, columns: Sequence[str]) -> View:
+    if view.columns == tuple(columns) or sorted(view.columns) != sorted(set(columns)) or not columns:
+        return view
+    place = {name: number for number, name in enumerate(view.columns)}
+    return replace(view, reader=_Permuted(view.reader, [place[name] for name in columns]), columns=tuple(columns))
+
+
+@dataclass(frozen=True)
+class _Permuted:
+    reader: Reader
+    order: list[int]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.reader.shape
+
+    @property
+    def sparse(self) -> bool:
+        return self.reader.sparse
+
+    def read(self, start: int, stop: int) -> Block:
+        return self.reader.read(start, stop)[:, self.order]
+
+    def part(self, start: int, stop: int) -> Reader:
+        return _Permuted(self.reader.part(start, stop), self.order)
 
 
 @dataclass(frozen=True)

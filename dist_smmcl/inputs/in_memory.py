@@ -77,7 +77,11 @@ def _source(view: Any, name: str, origin: str) -> Source:
             "Reshape your data with `.reshape(-1, 1)` if it has a single feature."
         )
     reader = reader_of(array, origin)
-    return Source(View(name, origin, reader, isinstance(view, Graph)), may_be_graph=not isinstance(view, Features))
+    columns = tuple(map(str, getattr(data, "columns", ())))
+    return Source(
+        View(name, origin, reader, isinstance(view, Graph), columns=columns),
+        may_be_graph=not isinstance(view, Features),
+    )
 
 
 def _as_array(data: Any, origin: str) -> Array:

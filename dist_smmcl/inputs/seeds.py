@@ -1,12 +1,14 @@
 """The labelled rows of a collection, gathered from any number of files."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.inputs import arrow, limits
@@ -58,6 +60,7 @@ def read_seeds(
 
 def merge(files: Sequence[Entries], size: int, ids: pa.Array | None) -> Seeds:
     """Match entries with the collection's rows, setting aside the bad ones. Repeats that agree count once."""
+    files = _without_decimal_points(files)
     bad = [message for file in files for message in file.bad]
     rows = np.concatenate([_rows_of(file, size, ids, bad) for file in files])
     labels = pa.concat_arrays([file.labels for file in files]).dictionary_encode()
@@ -110,13 +113,24 @@ def look_alikes(classes: np.ndarray) -> list[str]:
     groups = defaultdict(list)
     for name in classes.tolist():
         if isinstance(name, str):
-            groups["".join(unicodedata.normalize("NFKC", name).casefold().split())].append(name)
+            groups["".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".0")].append(name)
     return [
-        f"The classes {listed(names)} differ only by case, spaces or how accents are encoded, and are kept apart. "
-        "If they are one class, spell them alike."
+        f"The classes {listed(names)} differ only by case, spaces, a decimal point or how accents are encoded, "
+        "and are kept apart. If they are one class, spell them alike."
         for names in groups.values()
         if len(names) > 1
     ]
+
+
+def _without_decimal_points(files: Sequence[Entries]) -> list[Entries]:
+    """Read a file of only `1.0`, `2.0`, ... as `1`, `2`, ... if another has such classes, as pandas writes gaps so."""
+    names = [set(file.labels.unique().to_pylist()) for file in files]
+    everyone, mended = set().union(*names), []
+    for file, own in zip(files, names, strict=True):
+        if all(re.fullmatch(r"-?\d+\.0", name) for name in own) and any(name[:-2] in everyone for name in own):
+            file = replace(file, labels=pc.utf8_slice_codeunits(file.labels, 0, -2))
+        mended.append(file)
+    return mended
 
 
 def _rows_of(file: Entries, size: int, ids: pa.Array | None, bad: list[str]) -> np.ndarray:

@@ -32,11 +32,12 @@ def open_sheet_views(spec: Spec, is_graph: bool) -> Sequence[Source | EdgeList]:
     matrix = read_numbers(sheet, names)
     reader = reader_of(matrix, spec.origin)
     _, present = validate(matrix, lambda row, column: f"{sheet.place(row)}, column {names[column]!r}")
+    view = View("", spec.origin, reader, columns=tuple(names) if sheet.has_header else ())
     if ids is None:
-        return [Source(View("", spec.origin, reader), empty_tail=int(present[::-1].argmax()))]
+        return [Source(view, empty_tail=int(present[::-1].argmax()))]
     if ids[-1].as_py().casefold() in _TOTALS and np.isclose(matrix[-1], np.nansum(matrix[:-1], axis=0)).any():
         raise InputError(f"{sheet.place(len(sheet) - 1)}: is a row of totals, not an item to label. Remove it.")
-    return [Source(View("", spec.origin, reader), ids)]
+    return [Source(view, ids)]
 
 
 def open_parquet_views(spec: Spec, is_graph: bool) -> Sequence[Source | EdgeList]:
@@ -58,7 +59,7 @@ def open_parquet_views(spec: Spec, is_graph: bool) -> Sequence[Source | EdgeList
                     f"{spec.origin}: column {name!r} holds {kind}, not numbers. Call it 'id' if it names the rows, "
                     f"or leave it out by adding '#-{name}' to the path."
                 )
-        views.append(View("", spec.origin, table.reader(scalars)))
+        views.append(View("", spec.origin, table.reader(scalars), columns=tuple(scalars)))
     return [Source(view, ids) for view in views]
 
 

@@ -43,6 +43,8 @@ class View:
     """Which of the reader's rows have this view, if the file says so apart from the values."""
     first_row: int = 0
     """The file's number for the reader's row 0."""
+    columns: tuple[str, ...] = ()
+    """Their names, if a table gives them any."""
 
     @property
     def shape(self) -> tuple[int, int]:

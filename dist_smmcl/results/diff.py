@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 CONFIDENT = 0.9
 """The confidence from which a row counts as accepted, unless `min_precision` gives a threshold."""
 LISTED_FLOWS = 10
+FEWEST_PAIRS = 20
+"""With fewer audit rows in common, the two runs' own audits are compared."""
 
 
 class Diff:
@@ -122,7 +124,9 @@ class Gate:
         diff, objections = Diff(before, after), []
         then, now = diff.audited()
         gain = int(now.sum()) - int(then.sum())
-        if self.max_accuracy_drop is not None and -gain > self.max_accuracy_drop * len(now):
+        if self.max_accuracy_drop is not None and len(now) < min(FEWEST_PAIRS, len(after.audit.get())):
+            objections += _unpaired(before, after, self.max_accuracy_drop)
+        elif self.max_accuracy_drop is not None and -gain > self.max_accuracy_drop * len(now):
             objections.append(f"accuracy on {len(now):,} audit rows fell from {then.mean():.1%} to {now.mean():.1%}")
         # Changes are welcome if the audit shows a gain that chance cannot explain (McNemar's test).
         if self.max_changed is not None and gain <= 2 * np.sqrt((then != now).sum()):
@@ -130,3 +134,10 @@ class Gate:
             if changed > self.max_changed * accepted:
                 objections.append(f"{changed:,} of {accepted:,} accepted rows ({changed / accepted:.1%}) changed")
         return objections
+
+
+def _unpaired(before: Run, after: Run, most: float) -> list[str]:
+    if before.estimate is None or before.estimate.basis != "audit" or after.estimate is None:
+        return ["the audit has too few of the earlier rows to show how accuracy has changed"]
+    then, now = before.estimate.accuracy.value, after.estimate.accuracy.value
+    return [f"accuracy fell from {then:.1%} on one audit to {now:.1%} on another"] if then - now > most else []

@@ -15,7 +15,6 @@ from dist_smmcl.graph.ingest import reduce_whole
 from dist_smmcl.graph.neighbours import affordable_probes, probe_cells
 from dist_smmcl.graph.weights import gaussian_weights
 from dist_smmcl.inputs import Collection, arrow
-from dist_smmcl.inputs.batches import matched
 from dist_smmcl.linalg.nearest import Nearest
 from dist_smmcl.linalg.top import top_columns
 from dist_smmcl.results.export import TOP_CLASSES, label_columns
@@ -30,7 +29,7 @@ def predict_probabilities(run: Run, rows: Collection) -> Iterator[np.ndarray]:
         yield run.adaptation.probabilities(rows)
         return
     dataset = run.dataset
-    views = matched(rows, dataset.names, [reduction.input_width for reduction in dataset.reductions]).views
+    views = dataset.matched(rows).views
     reduced, masks = zip(
         *(reduce_whole(*each, rows.size) for each in zip(views, dataset.reductions, strict=True)), strict=True
     )

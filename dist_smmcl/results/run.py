@@ -13,6 +13,7 @@ from dist_smmcl.curriculum.loop import Summary
 from dist_smmcl.curriculum.methods import Solved
 from dist_smmcl.curriculum.problem import Problem
 from dist_smmcl.curriculum.scores import Scores, normalised
+from dist_smmcl.curriculum.soft import Hints
 from dist_smmcl.graph.dataset import Dataset
 from dist_smmcl.graph.neighbours import Quality
 from dist_smmcl.results.accuracy import Estimate
@@ -47,6 +48,8 @@ class Run(Struct, frozen=True):
     adaptation: Adaptation | None = None
     """The model of a run that GSL labelled."""
     inducer: Inducer | None = None
+    hints: Hints | None = None
+    """What a source domain predicted, which later runs on these rows go on using."""
     stages: list[str] = []
     """The commits that a later run on these rows can reuse, and that pruning therefore keeps."""
     published: float = 0.0
@@ -76,7 +79,9 @@ class Known:
         return numbers[labels]
 
 
-def conclude(work: Workspace, key: str, problem: Problem, solved: Solved, known: Known, shelf: Shelf) -> Run:
+def conclude(
+    work: Workspace, key: str, problem: Problem, solved: Solved, known: Known, hints: Hints | None, shelf: Shelf
+) -> Run:
     """Return the run: seeds keep their labels, unreached rows get none, and every other row has one."""
     last, dataset, taught = solved.last, problem.dataset, known.taught.astype(np.int16)
     overall, support, calibrated = dataset.view_weights(), measure_support(work, problem), solved.rehearsal is not None
@@ -133,6 +138,7 @@ def conclude(work: Workspace, key: str, problem: Problem, solved: Solved, known:
         history=solved.history,
         estimate=estimate_accuracy(work, problem, solved, known.audit, answers, shelf),
         seconds=work.seconds,
+        hints=None if hints is None else hints.shelved(shelf),
         inducer=last.inducer and structs.replace(last.inducer, classes=shelf.put(taught)),
     )
 

@@ -61,7 +61,8 @@ class Stored(Ref):
 
     def _read(self) -> np.ndarray:
         damaged = StoreError(
-            f"{self.location}/{self.path} is missing or damaged. Restore it from a backup, or label into a new store."
+            f"{self.location}/{self.path} is missing or damaged. "
+            "Unless its run was pruned, restore it from a backup, or label into a new store."
         )
         try:
             array = self._load()

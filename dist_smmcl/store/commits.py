@@ -98,6 +98,8 @@ class Store:
         """Return where a run is recorded: by default the latest, or else the one HELD back since then."""
         if number == HELD:
             return f"{HELD}/{self.latest():06}.json"
+        if number is not None and not str(number).isdecimal():
+            raise InputError(f"{number!r} names no run. Give its number, {HELD!r}, or nothing for the latest.")
         return run_path(self.latest() if number is None else int(number))
 
     def run(self, record_type: type[T], number: int | str | None = None) -> T:

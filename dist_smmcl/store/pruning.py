@@ -10,9 +10,13 @@ from dist_smmcl.store.activity import live_jobs
 from dist_smmcl.store.arrays import SCRATCH
 from dist_smmcl.store.commits import HELD, Store, run_path
 
+REUSABLE = tuple(f"commits/{kind}/" for kind in ("dataset", "neighbours", "graph"))
+"""The stages that do not depend on seeds."""
+
 
 class _Uses(msgspec.Struct):
-    stages: list[str] = []
+    stages: list[str] | None = None
+    """A run that does not say may need any."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,12 @@ def prune(store: Store, keep: int) -> Pruned:
 
     store.delete([path for path in store.paths(HELD) if path != store.path_of(HELD)])
     runs = [*store.paths("runs"), *store.paths(HELD)]
-    stages = {stage for path in runs for stage in (store.read(path, _Uses) or _Uses()).stages}
+    uses = [(store.read(path, _Uses) or _Uses()).stages for path in runs]
+    stages = {
+        stage
+        for each in uses
+        for stage in ([path for path in commits if path.startswith(REUSABLE)] if each is None else each)
+    }
     used = _arrays_of(store, runs)
     store.delete([path for path in commits if path not in stages and not _arrays_of(store, [path]) <= used])
     if live_jobs(store):

@@ -8,7 +8,7 @@ import pytest
 from dist_smmcl import GSL
 from dist_smmcl.cli import main
 from tests.adapt.domains import shifted
-from tests.cases import ROOT, write_seeds
+from tests.cases import ROOT, seeded, write_seeds
 
 SOURCE, LABELS, TARGET, TRUTH = shifted(400)
 PAGE = (ROOT / "docs/adaptation.md").read_text()
@@ -23,6 +23,7 @@ def in_a_folder_of_inputs(tmp_path, monkeypatch):
     np.save("new.npy", TARGET[0])
     np.save("newer.npy", TARGET[0][:50])
     write_seeds("old.csv", LABELS)
+    write_seeds("few.csv", seeded(TRUTH, 1))
 
 
 def test_the_documented_commands(capsys):
