@@ -8,7 +8,7 @@ from dist_smmcl.adapt_job import plan_adaptation, soft_seeds
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.soft import Hints
 from dist_smmcl.errors import InputError
-from dist_smmcl.inputs import Collection, Seeds
+from dist_smmcl.inputs import Collection, Seeds, limits
 from dist_smmcl.inputs.seeds import look_alikes
 from dist_smmcl.settings import Settings
 from dist_smmcl.store import Held
@@ -30,6 +30,9 @@ def with_classes(theirs: np.ndarray, seeds: Seeds) -> Seeds:
             f"{theirs.tolist()[0]!r}. Name the classes alike in both."
         )
     classes = np.union1d(seeds.classes, theirs)
+    limits.enforce(
+        "The seeds and the source", len(classes), limits.MAX_CLASSES, "classes", "Check that these are labels."
+    )
     notes = list(dict.fromkeys([*seeds.notes, *look_alikes(classes)]))
     return replace(seeds, classes=classes, codes=np.searchsorted(classes, seeds.classes)[seeds.codes], notes=notes)
 
