@@ -57,6 +57,12 @@ def test_predict_labels_new_rows_after_pickling():
         model.predict(new[::-1])
 
 
+def test_a_prediction_does_not_depend_on_the_rest_of_its_batch():
+    model = SMMCL().fit(VIEWS, Y)
+    alone = [model.predict_proba([view[[row]] for view in VIEWS]) for row in range(50)]
+    np.testing.assert_allclose(np.vstack(alone), model.predict_proba(VIEWS)[:50], rtol=0, atol=1e-7)
+
+
 def test_the_frame_agrees_with_the_attributes():
     model = SMMCL().fit(VIEWS, Y)
     frame = model.to_frame()

@@ -54,7 +54,7 @@ class Joining(Struct, frozen=True):
     def apply(self, views: Sequence[np.ndarray], present: np.ndarray) -> np.ndarray:
         """Return the joined rows. `present` is (rows, views); the values of an absent view are ignored."""
         covariance = self.covariance.get()
-        joined, widths = _mixed(views, self.means, self.mixings, present, covariance.dtype)
+        joined, widths = _mixed(views, self.means, self.mixings, present, np.result_type(covariance, *views))
         incomplete = np.flatnonzero(~present.all(1))
         patterns, pattern_of = np.unique(present[incomplete], axis=0, return_inverse=True)
         for number, pattern in enumerate(patterns):

@@ -20,7 +20,7 @@ from dist_smmcl.linalg.top import top_columns
 from dist_smmcl.results.export import TOP_CLASSES, label_columns
 from dist_smmcl.results.run import INFERRED, STATUSES, UNREACHED, Run
 
-BATCH_VALUES = 1 << 25
+BATCH_VALUES = 1 << 24
 
 
 def predict_probabilities(run: Run, rows: Collection) -> Iterator[np.ndarray]:
@@ -36,7 +36,8 @@ def predict_probabilities(run: Run, rows: Collection) -> Iterator[np.ndarray]:
     present = np.stack(masks, 1)
 
     for batch in spans([*range(0, rows.size, BATCH_VALUES // max(len(run.classes), LANDMARKS)), rows.size]):
-        points = dataset.joining.apply([view[batch] for view in reduced], present[batch])
+        # In float32, a matrix product's rounding would make a row's result depend on the rest of its batch.
+        points = dataset.joining.apply([view[batch].astype(float) for view in reduced], present[batch])
         neighbours, squared = _neighbours(run, points)
         votes = _vote(run, neighbours, gaussian_weights(squared) * present[batch].any(1, keepdims=True))
         yield votes if run.inducer is None else run.inducer.fuse(points, votes)
@@ -57,19 +58,21 @@ def _neighbours(run: Run, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the positions and squared distances of the nearest rows, under the run's guided metric if it has one."""
     dataset, index, count = run.dataset, run.dataset.index(), run.settings.n_neighbors
     guide = None if run.inducer is None else run.inducer.ridge.get().kernel.guide
-    found = Nearest(points, count if guide is None else CANDIDATES_PER_NEIGHBOUR * count)
+    found = Nearest(points.astype(run.settings.dtype), count if guide is None else CANDIDATES_PER_NEIGHBOUR * count)
     probe_cells(found, index, affordable_probes(index, dataset.size))
-    if guide is None:
-        return found.ids, found.squared
-    projected, squared = points @ guide, (1 - GUIDE_SHARE) * found.squared
+
+    def in_metric(rows: np.ndarray) -> np.ndarray:
+        return rows if guide is None else np.hstack([(1 - GUIDE_SHARE) ** 0.5 * rows, rows @ guide])
+
+    own, squared = in_metric(points), np.full(found.ids.shape, np.inf)
     for block, start, edges in zip(
         dataset.features, dataset.bounds, by_block(found.ids.ravel(), dataset.bounds), strict=False
     ):
         if len(edges):
             needed, place = np.unique(found.ids.ravel()[edges] - start, return_inverse=True)
-            theirs = block.get()[needed] @ guide
-            squared.ravel()[edges] += pair_distances(
-                projected, theirs, edges // squared.shape[1], place, 0, np.ones(guide.shape[1], guide.dtype)
+            theirs = in_metric(block.get()[needed].astype(float))
+            squared.ravel()[edges] = pair_distances(
+                own, theirs, edges // squared.shape[1], place, 0, np.ones(own.shape[1])
             )
     return closest(found.ids, squared, count)
 
