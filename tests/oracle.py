@@ -6,7 +6,7 @@ Points that the paper leaves open are decided as in docs/method.md.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cholesky, solve, solve_triangular
+from scipy.linalg import cho_factor, cho_solve, cholesky, inv, solve_triangular
 from scipy.optimize import minimize
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
@@ -44,11 +44,11 @@ def adaptive_weights(offsets):
 class Teacher:
     def __init__(self, weights):
         self.weights, self.laplacian = weights, np.diag(weights.sum(1)) - weights
-        self.covariance = np.linalg.inv(self.laplacian + np.eye(len(weights)) / 100)
+        self.covariance = inv(self.laplacian + np.eye(len(weights)) / 100, assume_a="pos")
         component = connected_components(weights > 0)[1]
         self.together = component[:, None] == component
         null = self.together / self.together.sum(1)
-        pseudo = np.linalg.inv(self.laplacian + null) - null
+        pseudo = inv(self.laplacian + null, assume_a="pos") - null
         self.commute = (pseudo.diagonal()[:, None] + pseudo.diagonal() - 2 * pseudo) * self.together  # Eq. 4
 
     def reliability(self, labels):
@@ -97,7 +97,7 @@ def optimum(difficulty, alpha, beta, gamma):
 def propagate(laplacian, scores, learned, chosen, theta):
     """Eq. 25."""
     inner = laplacian[np.ix_(learned, learned)] + theta * np.eye(learned.sum())
-    cross = solve(inner, laplacian[np.ix_(learned, chosen)], assume_a="pos").T
+    cross = cho_solve(cho_factor(inner), laplacian[np.ix_(learned, chosen)]).T
     schur = laplacian[np.ix_(chosen, chosen)] - cross @ laplacian[np.ix_(learned, chosen)]
     return -theta * np.linalg.solve(schur, cross @ scores[learned])
 

@@ -13,12 +13,12 @@ import pytest
 
 from dist_smmcl.cli import main
 from dist_smmcl.store import Store
-from tests.cases import COMMAND, ROOT, blobs, seeded, write_inputs, write_seeds
+from tests.cases import COMMAND, ROOT, THOROUGH, blobs, seeded, write_inputs, write_seeds
 
 VIEWS, TRUTH = blobs(20_000, 20, (16, 16), noise=1.5)
 STAGES = ["read", "dataset", "neighbours", "graph joint", "graph view1", "reach", "rehearsal"]
 STAGES += ["round 0", "round 1", "round 2", "round 3", "result", "output"]
-KILLS = int(os.environ.get("DIST_SMMCL_KILLS", "4"))
+KILLS = 20 if THOROUGH else 4
 
 
 def moments():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
+from threadpoolctl import threadpool_limits
 
 from dist_smmcl import SMMCL
 from dist_smmcl.curriculum.admm import merge
@@ -10,9 +11,16 @@ from dist_smmcl.curriculum.paper_teacher import PaperTeacher
 from dist_smmcl.graph.build import GraphBuilder
 from dist_smmcl.settings import make_settings
 from tests import oracle
-from tests.cases import accuracy, blobs, ingested, real_views, seeded
+from tests.cases import THOROUGH, accuracy, blobs, ingested, real_views, seeded
 
 TIGHTEST = {"preset": "paper", "dtype": "float64", "tolerance": 1e-12, "probes": 10**6, "recall": 1.0, "block_rows": 70}
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """The oracle's BLAS threads would spin while other tests hold the cores."""
+    with threadpool_limits(1):
+        yield
 
 
 def assessments(views, y, **settings):
@@ -84,7 +92,7 @@ def test_default_settings_stay_close_on_real_data(name, splits):
         assert spearmanr(m[usable], margin[usable]).statistic >= 0.95
     assert np.quantile(errors, 0.95) < 0.05
     gaps = []
-    for split in range(splits):
+    for split in range(splits if THOROUGH else 1):
         y = seeded(truth, 0.1, split)
         expected = accuracy(oracle.smmcl(teachers, y).scores.argmax(1), truth, y)
         gaps.append(accuracy(SMMCL(preset="paper").fit(views, y).transduction_, truth, y) - expected)
@@ -92,10 +100,10 @@ def test_default_settings_stay_close_on_real_data(name, splits):
 
 
 def test_jasper_ridge_reaches_the_papers_accuracy():
-    """The paper's seed mask is not known, so this is the mean over three draws of its 1,797 seeds."""
+    """The paper's seed mask is not known, so this is the mean over draws of its 1,797 seeds."""
     views, truth = real_views("jasper_ridge")
     accuracies = []
-    for draw in range(3):
+    for draw in range(3 if THOROUGH else 1):
         y = seeded(truth, 450, draw)
         y[[np.flatnonzero(y == label)[0] for label in (1, 2, 3)]] = -1
         assert (y >= 0).sum() == 1797

@@ -9,13 +9,13 @@ import pytest
 
 from dist_smmcl.cluster.engine import ALLOCATOR
 from dist_smmcl.submission.manifest import USER
-from tests.cases import ROOT
+from tests.cases import ROOT, THOROUGH
 
 DOCKERFILE = (ROOT / "deploy/Dockerfile").read_text()
 STEPS = re.findall(r"^([A-Z]+) (.*)", DOCKERFILE, re.MULTILINE)
 OF_THE_SYSTEM = ("pip install", "apt-get", "useradd")
 # It compiles for over a minute.
-SLOW = () if os.environ.get("DIST_SMMCL_WHOLE_IMAGE") else ("python /opt/warm_caches.py pynndescent",)
+SLOW = () if THOROUGH else ("python /opt/warm_caches.py pynndescent",)
 
 
 def test_the_image_agrees_with_the_manifests():
