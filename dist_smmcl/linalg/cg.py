@@ -13,9 +13,11 @@ from numba import njit
 from scipy import sparse
 
 from dist_smmcl.errors import ConvergenceError
-from dist_smmcl.linalg.lanes import LANES, load, splat, store, widen
+from dist_smmcl.linalg.lanes import LANES, load, prefetch, splat, store, widen
 
 MAX_ITERATIONS = 20_000
+EDGES_AHEAD = 48
+"""A product waits mostly for the rows that its edges point to, so it asks for them this early."""
 
 
 class Operator(Protocol):
@@ -144,11 +146,12 @@ def _apply(
     q: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    total = splat(0.0)
+    total, last = splat(0.0), np.uint64(len(indices) - 1)
     for row in range(len(q)):
         own = load(p, (start + row) * LANES)
         product = own
         for edge in range(np.uint32(indptr[row]), np.uint32(indptr[row + 1])):
+            prefetch(p, indices[min(np.uint64(edge + EDGES_AHEAD), last)] * LANES)
             product = product - splat(weights[edge]) * load(p, indices[edge] * LANES)
         store(q, row * LANES, product)
         total = total + widen(own) * widen(product)

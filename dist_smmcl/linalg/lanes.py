@@ -60,6 +60,20 @@ def store(_: Any, array: Any, start: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, start: Any) -> Any:
+    """Begin to bring into the cache what `load` will read. An address outside the array does no harm."""
+
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        to_read, every_level, as_data = map(cgutils.int32_t, (0, 3, 1))
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, to_read, every_level, as_data])
+
+    return types.void(array, start), build
+
+
+@intrinsic
 def splat(_: Any, number: Any) -> Any:
     """Return `number` in every lane."""
 

@@ -3,25 +3,36 @@
 import numpy as np
 from numba import njit
 
+CHUNK_VALUES = 1 << 16
+
 
 def top_columns(values: np.ndarray, kept: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the columns of the `kept` largest values in each row, largest first, ties by column, and the values."""
-    columns, top = np.zeros((len(values), kept), np.int16), np.full((len(values), kept), -np.inf, values.dtype)
-    _top(np.ascontiguousarray(values), columns, top)
+    columns, top = np.zeros((len(values), kept), np.int16), np.empty((len(values), kept), values.dtype)
+    step = max(CHUNK_VALUES // values.shape[1], 1)
+    for start in range(0, len(values), step):
+        # NumPy sorts values several times faster than it, or a loop of ours, sorts them with their columns.
+        rows = slice(start, start + step)
+        top[rows] = np.sort(values[rows], 1)[:, : -kept - 1 : -1]
+        _locate(np.ascontiguousarray(values[rows]), top[rows], columns[rows])
     return columns, top
 
 
 @njit(nogil=True, cache=True)
-def _top(values: np.ndarray, columns: np.ndarray, top: np.ndarray) -> None:
-    last = top.shape[1] - 1
+def _locate(values: np.ndarray, top: np.ndarray, columns: np.ndarray) -> None:
+    kept = top.shape[1]
+    hits, ties = np.empty(values.shape[1], np.uint32), np.empty(kept, np.int32)
     for row in range(len(values)):
-        least = top[row, last]
-        for column in range(values.shape[1]):
-            value = values[row, column]
-            if value > least:
-                place = last
-                while place > 0 and top[row, place - 1] < value:
-                    top[row, place], columns[row, place] = top[row, place - 1], columns[row, place - 1]
-                    place -= 1
-                top[row, place], columns[row, place] = value, column
-                least = top[row, last]
+        own, best, count = values[row], top[row], np.uint32(0)
+        least = best[kept - 1]
+        for column in range(len(own)):
+            hits[count] = column
+            count = np.uint32(count + (own[column] >= least))
+        ties[:] = 0
+        for hit in range(count):
+            value, larger = own[hits[hit]], np.uint32(0)
+            for place in range(kept):
+                larger = np.uint32(larger + (best[place] > value))
+            if larger + ties[larger] < kept:
+                columns[row, larger + ties[larger]] = hits[hit]
+            ties[larger] += 1
