@@ -23,7 +23,7 @@ def test_every_setting_is_a_parameter():
 
 
 @pytest.mark.parametrize(
-    "form", [pd.DataFrame, zarr.array, lambda view: da.from_array(view, chunks=100), np.ndarray.tolist]
+    "form", [pd.DataFrame, zarr.array, lambda view: da.from_array(view, chunks=100), np.ndarray.tolist, np.longdouble]
 )
 def test_the_kind_of_array_changes_nothing(form):
     expected = SMMCL().fit(VIEWS, Y).label_distributions_

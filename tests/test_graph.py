@@ -5,6 +5,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from dist_smmcl.graph import neighbours
 from dist_smmcl.graph.build import GraphBuilder
+from dist_smmcl.graph.joining import find_pairs
 from dist_smmcl.graph.weights import fit_bandwidths
 from dist_smmcl.settings import make_settings
 from tests import oracle
@@ -65,3 +66,15 @@ def test_adaptive_weights_minimise_the_error_of_rebuilding_points():
     assert error(fitted) < error(1)
     for nudge in np.vstack([np.eye(3), -np.eye(3)]):
         assert error(fitted) < error(fitted * (1 + 0.05 * nudge))
+
+
+def test_views_find_pairs_for_each_other_as_a_search_of_their_judges_would():
+    views, _ = blobs(300, widths=(6, 4, 5))
+    weights = np.array([[0, 0.5, 0.2], [0.3, 0, 0], [0, 0, 0.2]])
+    eligible = np.random.default_rng(0).random((3, 300)) < 0.8
+    with ingested(views, make_settings()) as (work, _):
+        pairs = find_pairs(work, views, weights, eligible)
+    for found, shares, rows in zip(pairs, weights, eligible, strict=True):
+        judges = np.hstack([view * share**0.5 for view, share in zip(views, shares, strict=True)])[rows]
+        nearest = NearestNeighbors(n_neighbors=2).fit(judges).kneighbors(return_distance=False)
+        np.testing.assert_array_equal(found[rows], np.flatnonzero(rows)[nearest])

@@ -54,9 +54,9 @@ def class_bias(
     likelihoods = sparse.csr_array(
         (softmax(scores.astype(float)).ravel(), classes.ravel(), starts), (len(classes), count)
     )
-    bias = np.zeros(count)
+    bias, by_class = np.zeros(count), likelihoods.T
     for _ in range(20):
         factors = np.exp(bias)
-        predicted = factors * (likelihoods.T @ (1 / (likelihoods @ factors)) + shares) / (len(classes) + 1)
+        predicted = factors * (by_class @ (1 / (likelihoods @ factors)) + shares) / (len(classes) + 1)
         bias = strength * (bias + np.log(shares / predicted))
     return bias

@@ -11,13 +11,14 @@ import numpy as np
 from msgspec import Struct, structs
 from scipy import linalg
 
+from dist_smmcl.cluster.blocks import even_bounds, spans
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.linalg.nearest import Nearest
 from dist_smmcl.settings import Settings
 from dist_smmcl.store import Ref, Shelf
 
 ROWS = 5000
 PAIRS = 2
+PAIR_TASKS, TILE_ROWS = 4, 128
 SHRINKAGE = 0.05
 LEAST_GAIN = 0.2
 COPY_CORRELATION, DEPENDENT = 0.995, 8.0
@@ -82,16 +83,17 @@ def fit_joining(
     vouched, copies = np.asarray(agree.any(1) | same.all(1)), same.sum(1)
     variances = variances_of(vouched, copies)
 
+    # A view that agrees with no other is its own judge.
+    judges = np.where(agree.any(1, keepdims=True), agree, np.eye(len(views), dtype=bool))
+    shared = present.T & (judges @ present.T)
+    near = find_pairs(work, standard, judges * variances, shared) if by_agreement and views else None
+
     def mixing(number: int) -> Ref:
-        view, has, factor = standard[number], present[:, number], scales[number] * variances[number] ** 0.5
-        others = np.flatnonzero(agree[number])
-        shared = has & present[:, others].any(1) if len(others) else has
-        if not by_agreement or shared.sum() <= 2 * PAIRS:
+        view, factor, rows = standard[number], scales[number] * variances[number] ** 0.5, shared[number]
+        if near is None or rows.sum() <= 2 * PAIRS:
             return shelf.put(np.full(view.shape[1], factor, view.dtype))
-        judges = np.hstack([standard[other] * variances[other] ** 0.5 for other in others] or [view])[shared]
-        near = Nearest(judges, PAIRS, np.arange(len(judges))).offer(judges, np.arange(len(judges))).ids
-        matrix = whitener(view[shared], near)
-        return shelf.put(matrix * (factor / _radius(view[has] @ matrix)))
+        matrix = whitener(view[rows], view[near[number, rows]])
+        return shelf.put(matrix * (factor / _radius(view[present[:, number]] @ matrix)))
 
     mixings, centres = work.map(mixing, range(len(views))), [shelf.put(mean) for mean in means]
     joined = _mixed([view[rows] for view in views], centres, mixings, present, np.dtype(settings.dtype))[0]
@@ -121,10 +123,37 @@ def compare_views(views: Sequence[np.ndarray], present: np.ndarray) -> tuple[np.
     return same, (dependence > DEPENDENT) & ~same
 
 
+def find_pairs(work: Workspace, views: Sequence[np.ndarray], weights: np.ndarray, eligible: np.ndarray) -> np.ndarray:
+    """Return each row's nearest `eligible[v]` rows when the views count by `weights[v]`, shape (views, rows, PAIRS).
+
+    Each view's distances are computed once and then mixed, so the cost does not grow with the square of the views.
+    """
+    size, dtype = eligible.shape[1], views[0].dtype
+
+    def search(share: slice) -> np.ndarray:
+        halves = np.stack([np.einsum("ij,ij->i", view, view) / 2 for view in views])
+        offsets, found = np.where(eligible, weights @ halves, np.inf).astype(dtype), []
+        for start in range(share.start, share.stop, TILE_ROWS):
+            rows = np.arange(start, min(start + TILE_ROWS, share.stop))
+            products = np.empty((len(views), len(rows), size), dtype)
+            for view, out in zip(views, products, strict=True):
+                np.matmul(view[rows], view.T, out=out)
+            nearness = np.tensordot(weights.astype(dtype), products, 1)
+            nearness -= offsets[:, None]
+            picks = [np.broadcast_to(rows[:, None], (len(views), len(rows), 1))]  # a row is not its own neighbour
+            for _ in range(PAIRS):
+                np.put_along_axis(nearness, picks[-1], -np.inf, 2)
+                picks.append(nearness.argmax(2, keepdims=True))
+            found.append(np.concatenate(picks[1:], 2))
+        return np.concatenate(found, 1)
+
+    return np.concatenate(work.map(search, spans(even_bounds(size, min(size, PAIR_TASKS)))), 1)
+
+
 def whitener(view: np.ndarray, near: np.ndarray) -> np.ndarray:
-    """Return the matrix that whitens differences between `near` rows, and damps directions that they do not share."""
+    """Return the matrix that whitens differences from each row's `near` rows, and damps what they do not share."""
     rows, width = view.shape
-    differences = (view[:, None] - view[near]).reshape(-1, width)
+    differences = (view[:, None] - near).reshape(-1, width)
     within, total = (differences.T @ differences / len(differences) / 2).astype(float), view.T @ view / rows
     damping = np.trace(within) / width * (SHRINKAGE + 4 * width / rows) + 1e-6
     signal, directions = linalg.eigh(total - within, within + damping * np.eye(width))

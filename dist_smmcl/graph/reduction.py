@@ -2,6 +2,7 @@
 
 import numpy as np
 from msgspec import Struct
+from numba import njit
 from scipy import sparse
 
 from dist_smmcl.inputs.values import Block
@@ -39,17 +40,16 @@ class Reduction(Struct, frozen=True):
         reduced = np.empty((rows, self.width), self.factors.get().dtype)
         step = max(rows if sparse.issparse(values) else CHUNK_VALUES // width, 1)
         for start in range(0, rows, step):
-            reduced[start : start + step] = self._linear(
-                prepare(values[start : start + step], self.root, self.unit, reduced.dtype)
-            )
+            reduced[start : start + step] = self._reduce(values[start : start + step])
         return unit_rows(reduced) if self.unit else reduced
 
-    def _linear(self, prepared: Block) -> np.ndarray:
+    def _reduce(self, values: Block) -> np.ndarray:
         factors, mean = self.factors.get(), self.mean.get()
         if self.columns is not None and self.basis is not None:
-            return sparse.csr_array(prepared)[:, self.columns.get()] @ self.basis.get() - mean @ self.basis.get()
-        prepared = prepared.toarray() if isinstance(prepared, sparse.csr_array) else prepared
-        prepared -= mean.astype(prepared.dtype)
+            used = sparse.csr_array(prepare(values, self.root, self.unit, factors.dtype))[:, self.columns.get()]
+            return used @ self.basis.get() - mean @ self.basis.get()
+        values = values.toarray() if isinstance(values, sparse.csr_array) else values
+        prepared = _prepare_dense(values, self.root, self.unit, factors.dtype, mean)
         return (
             prepared * factors if self.basis is None else prepared.astype(factors.dtype, copy=False) @ self.basis.get()
         )
@@ -121,17 +121,30 @@ def unit_rows(values: np.ndarray) -> np.ndarray:
 
 def prepare(values: Block, root: bool, unit: bool, dtype: np.dtype) -> Block:
     """Return a floating-point copy, wide enough to hold the values until they are centred."""
-    wide = np.result_type(values.dtype, dtype)
-    if isinstance(values, sparse.csr_array):
-        values = values.astype(wide, copy=True)
-        values.data = prepare(values.data, root, False, wide)
-        if unit:
-            values.data /= np.repeat(np.maximum(np.sqrt((values * values).sum(1)), 1e-30), np.diff(values.indptr))
-        return values
-    if not root:
-        prepared = values.astype(wide)
-    elif values.min(initial=0) >= 0:
-        prepared = np.sqrt(values, dtype=wide)
-    else:  # rows outside the sample can be negative
-        prepared = np.copysign(np.sqrt(np.abs(values), dtype=wide), values, dtype=wide)
-    return unit_rows(prepared) if unit else prepared
+    if not isinstance(values, sparse.csr_array):
+        return _prepare_dense(values, root, unit, dtype)
+    values = values.copy()
+    values.data = _prepare_dense(values.data[:, None], root, False, dtype)[:, 0]
+    if unit:
+        values.data /= np.repeat(np.maximum(np.sqrt((values * values).sum(1)), 1e-30), np.diff(values.indptr))
+    return values
+
+
+def _prepare_dense(
+    values: np.ndarray, root: bool, unit: bool, dtype: np.dtype, mean: np.ndarray | float = 0.0
+) -> np.ndarray:
+    """Return the prepared copy less `mean`, in one pass unless rows are scaled."""
+    wide = np.float32 if np.result_type(values.dtype, dtype) == np.float32 else np.float64
+    source, offset = np.ascontiguousarray(values, wide).view(), np.full(values.shape[1], mean, wide)
+    source.flags.writeable = False  # one compiled form then serves files and arrays
+    prepared = np.empty_like(source)
+    _root_and_shift(source, root, 0 * offset if unit else offset, prepared)
+    return np.subtract(unit_rows(prepared), offset, out=prepared) if unit else prepared
+
+
+@njit(nogil=True, cache=True)
+def _root_and_shift(values: np.ndarray, root: bool, offset: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(values)):
+        for j in range(len(offset)):
+            value = values[i, j]  # can be negative in rows outside the sample
+            out[i, j] = (np.copysign(np.sqrt(abs(value)), value) if root else value) - offset[j]
