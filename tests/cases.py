@@ -21,7 +21,7 @@ from dist_smmcl.inputs import as_collection
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "dist_smmcl"]
 THOROUGH = bool(os.environ.get("DIST_SMMCL_THOROUGH"))
-"""Repeats the slowest tests over more draws, against the same bounds."""
+"""Repeats the slowest tests over more draws and data sets, against the same bounds."""
 
 
 def shared_path(name):

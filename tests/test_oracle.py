@@ -79,7 +79,7 @@ def test_whole_loop_is_the_oracles(view_count, parameters, edge_weights):
     np.testing.assert_allclose(frame.filter(like="weight_")[inferred], expected.view_weights[inferred], atol=1e-3)
 
 
-@pytest.mark.parametrize(("name", "splits"), [("handwritten", 5), ("scene15", 2)])
+@pytest.mark.parametrize(("name", "splits"), [("handwritten", 5), ("scene15", 2)] if THOROUGH else [("handwritten", 1)])
 def test_default_settings_stay_close_on_real_data(name, splits):
     views, truth = real_views(name)
     teachers = [oracle.Teacher(oracle.adjacency(view.astype(float), 10, "adaptive")) for view in views]
@@ -92,7 +92,7 @@ def test_default_settings_stay_close_on_real_data(name, splits):
         assert spearmanr(m[usable], margin[usable]).statistic >= 0.95
     assert np.quantile(errors, 0.95) < 0.05
     gaps = []
-    for split in range(splits if THOROUGH else 1):
+    for split in range(splits):
         y = seeded(truth, 0.1, split)
         expected = accuracy(oracle.smmcl(teachers, y).scores.argmax(1), truth, y)
         gaps.append(accuracy(SMMCL(preset="paper").fit(views, y).transduction_, truth, y) - expected)
