@@ -37,7 +37,7 @@ def peer_accuracies(views: list[np.ndarray], truth: np.ndarray) -> dict[str, dic
             for y in draws(truth, amount):
                 rows = np.flatnonzero(y >= 0)
                 labels = [model.fit_predict(rows, y[rows]) for model in models]
-                labels.append(LogisticRegression(C=30, max_iter=300).fit(joined[rows], y[rows]).predict(joined))
+                labels.append(LogisticRegression(alpha=1 / 30, max_iter=300).fit(joined[rows], y[rows]).predict(joined))
                 for name, each in zip(("laplace", "poisson", "lgc", "logistic"), labels, strict=True):
                     results[regime][f"{name} {scaling}"].append(accuracy(each, truth, y))
     return {regime: {name: np.mean(each) for name, each in peers.items()} for regime, peers in results.items()}

@@ -68,7 +68,7 @@ def score_gsl(preset: str, source, labels, target, truth) -> dict[str, float]:
 def score_peer(method: str, source, labels, target, truth) -> dict[str, float]:
     """Logistic regression after the authors' scaling of each domain, and after one of skada's adapters if named."""
     source, target = (normalize(scale(normalize(rows.astype(float), "l1"))) for rows in (source, target))
-    classifier = LogisticRegression(C=10, max_iter=1000)
+    classifier = LogisticRegression(alpha=1 / 10, max_iter=1000)
     if method == "logistic":
         return {method: 100 * classifier.fit(source, labels).score(target, truth)}
     import skada

@@ -68,7 +68,7 @@ def unadapted(source, labels: np.ndarray, target) -> np.ndarray:
     if not sparse.issparse(source):
         scaler = StandardScaler().fit(source)
         source, target = (scaler.transform(rows) / source.shape[1] ** 0.5 for rows in (source, target))
-    return LogisticRegression(C=30, max_iter=1000).fit(source, labels).predict(target)
+    return LogisticRegression(alpha=1 / 30, max_iter=1000).fit(source, labels).predict(target)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

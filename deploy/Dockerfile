@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t IMAGE .
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 RUN pip install --no-cache-dir uv
 WORKDIR /source
 COPY pyproject.toml uv.lock README.md ./
@@ -7,7 +7,7 @@ COPY dist_smmcl dist_smmcl
 ENV UV_PROJECT_ENVIRONMENT=/opt/venv
 RUN uv sync --locked --no-dev --no-editable --extra kubernetes --extra notebooks
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 # OpenMP is the threading layer that Numba can use safely beside a worker's other threads.
 RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 && rm -r /var/lib/apt/lists/*
 RUN useradd --uid 10001 --user-group --create-home smmcl

@@ -110,7 +110,7 @@ tolerance, dtype, block_rows, random_state : default=None
         X_source: Any = None,
         y_source: Any = None,
         store: str | Path | None = None,
-    ) -> "SMMCL":
+    ) -> SMMCL:
         """Label all rows.
 
         `X` is one view or a list of views: NumPy, SciPy sparse, pandas, Dask or Zarr arrays, or a `Graph`. A row

@@ -60,7 +60,7 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         self.preset, self.dtype, self.block_rows, self.random_state = preset, dtype, block_rows, random_state
         self.store, self.verbose = store, verbose
 
-    def fit(self, X: Any, y: Any, *, X_target: Any = None, store: str | Path | None = None) -> "GSL":
+    def fit(self, X: Any, y: Any, *, X_target: Any = None, store: str | Path | None = None) -> GSL:
         """Learn from the source `X`, its labels `y`, and the unlabelled `X_target`, which by default is `X`.
 
         Each domain is one view or a list of views: NumPy, SciPy sparse, pandas, Dask or Zarr arrays. A row of NaN

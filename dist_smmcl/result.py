@@ -64,7 +64,7 @@ class Result:
         with store_failures(self.store):
             return pa.Table.from_batches(prediction_batches(self.run, _collection(views, self.run))).to_pandas()
 
-    def diff(self, since: "int | Result | None" = None, show: Files = ()) -> Diff:
+    def diff(self, since: int | Result | None = None, show: Files = ()) -> Diff:
         """Compare with an earlier run: by default the store's run before this one."""
         if not isinstance(since, Result):
             if self.store is None:

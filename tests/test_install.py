@@ -18,6 +18,6 @@ def test_the_installed_demo_runs(tmp_path, source):
     if source == "wheel":
         call("uv", "build", "--wheel", "--out-dir", tmp_path, cwd=ROOT)
     package = next(tmp_path.glob("*.whl"), f"git+{ROOT.as_uri()}")
-    call("uv", "venv", "env", cwd=tmp_path)
+    call("uv", "venv", "--python", (ROOT / ".python-version").read_text().strip(), "env", cwd=tmp_path)
     call("uv", "pip", "install", "--python", "env", package, cwd=tmp_path)
     assert "True accuracy" in call(tmp_path / "env/bin/dist-smmcl", "demo", cwd=tmp_path)

@@ -15,16 +15,16 @@ class Affine:
         return rows @ self.weights.astype(rows.dtype, copy=False) + self.bias.astype(rows.dtype, copy=False)
 
     @classmethod
-    def linear(cls, weights: np.ndarray) -> "Affine":
+    def linear(cls, weights: np.ndarray) -> Affine:
         return cls(weights, np.zeros(weights.shape[1]))
 
     @classmethod
-    def mixed(cls, factors: Sequence[float], maps: Sequence["Affine"]) -> "Affine":
+    def mixed(cls, factors: Sequence[float], maps: Sequence[Affine]) -> Affine:
         weights = np.tensordot(factors, [each.weights for each in maps], 1)
         return cls(weights, np.tensordot(factors, [each.bias for each in maps], 1))
 
-    def after(self, first: "Affine") -> "Affine":
+    def after(self, first: Affine) -> Affine:
         return Affine(first.weights @ self.weights, self(first.bias))
 
-    def plus(self, bias: np.ndarray) -> "Affine":
+    def plus(self, bias: np.ndarray) -> Affine:
         return Affine(self.weights, self.bias + bias)

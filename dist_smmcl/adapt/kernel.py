@@ -19,7 +19,7 @@ class Kernel:
     whitening: np.ndarray
 
     @classmethod
-    def fit(cls, source: np.ndarray, target: np.ndarray, rng: np.random.Generator) -> "Kernel":
+    def fit(cls, source: np.ndarray, target: np.ndarray, rng: np.random.Generator) -> Kernel:
         drawn = rng.permutation(len(source) + len(target))[:LANDMARKS]
         landmarks = np.vstack([source[drawn[drawn < len(source)]], target[drawn[drawn >= len(source)] - len(source)]])
         gram = similarities(*[landmarks.astype(float)] * 2) + 1e-3 * np.eye(len(landmarks))

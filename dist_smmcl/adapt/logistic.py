@@ -22,7 +22,7 @@ def fit_logistic(rows: np.ndarray, labels: np.ndarray, strength: float, steps: i
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early is only a further penalty
         warnings.filterwarnings("ignore", "The number of unique classes")
-        model = LogisticRegression(C=strength, max_iter=steps).fit(rows, labels)
+        model = LogisticRegression(alpha=1 / strength, max_iter=steps).fit(rows, labels)
     if len(model.classes_) == 2:  # scikit-learn keeps only the second class's log-odds
         return Affine(np.outer(model.coef_, [0, 1]), model.intercept_ * [0, 1])
     return Affine(model.coef_.T, model.intercept_)

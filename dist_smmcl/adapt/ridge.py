@@ -65,4 +65,4 @@ def fit_supervised(rows: np.ndarray, labels: np.ndarray) -> tuple[Affine, np.nda
         maps += [ridge, unmasked.after(ridge)]
         experts += [scores, own]
     factors = blend(experts, labels, np.bincount(labels))[0].tolist()
-    return Affine.mixed(factors, maps), sum(map(np.multiply, factors, experts), np.zeros_like(targets))
+    return Affine.mixed(factors, maps), sum(map(np.multiply, factors, experts, strict=True), np.zeros_like(targets))

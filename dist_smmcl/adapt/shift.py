@@ -31,7 +31,7 @@ class Gap:
     """The squared distance to the source's own mean."""
 
     @classmethod
-    def between(cls, source: np.ndarray, labels: np.ndarray, target: np.ndarray) -> "Gap":
+    def between(cls, source: np.ndarray, labels: np.ndarray, target: np.ndarray) -> Gap:
         means, centre, counts = class_means(source, labels).astype(float), target.mean(0), np.bincount(labels)
         # The heavy last equation makes the shares sum to 1.
         system, wanted = np.vstack([means.T, np.full(len(means), 10)]), np.append(centre, 10)
@@ -41,7 +41,7 @@ class Gap:
         nearest, whole = (np.square(mixture - centre).sum() for mixture in (shares @ means, source.mean(0)))
         return cls(float(nearest - noise), float(noise), float(whole))
 
-    def calls_for(self, aligned: "Gap") -> bool:
+    def calls_for(self, aligned: Gap) -> bool:
         """Whether this gap is real, and is narrowed by the alignment that leaves the gap `aligned`."""
         return self.excess > max(NOISE_MARGIN * self.noise, NEGLIGIBLE, UNEXPLAINED * self.whole, aligned.excess)
 
@@ -86,7 +86,7 @@ class Clusters:
     free: Mixture
 
     @classmethod
-    def find(cls, source: np.ndarray, labels: np.ndarray, target: np.ndarray) -> "Clusters":
+    def find(cls, source: np.ndarray, labels: np.ndarray, target: np.ndarray) -> Clusters:
         """Both domains are given as log-likelihoods of centred rows, the source's as if each row were left out."""
         shares, centre = np.bincount(labels) / len(labels), target.mean(0, dtype=float)
         # Adding a constant to a row of log-likelihoods changes nothing, so that direction is left out.

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.linalg.grouping import group_by, intervals
 from dist_smmcl.store import Ref
-
-T = TypeVar("T")
 
 
 def spans(bounds: Sequence[int]) -> list[slice]:
@@ -38,7 +36,7 @@ def take(work: Workspace, read: Callable[[int], np.ndarray], bounds: Sequence[in
     return np.concatenate(found)[np.argsort(np.concatenate(parts))]
 
 
-def exchange(
+def exchange[T](
     work: Workspace,
     sources: Iterable[Any],
     send: Callable[[Any], Sequence[np.ndarray]],

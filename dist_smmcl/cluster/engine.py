@@ -7,7 +7,7 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the thread pools are looked up)
@@ -22,7 +22,6 @@ from threadpoolctl import ThreadpoolController
 from dist_smmcl import store
 from dist_smmcl.errors import InputError
 
-T = TypeVar("T")
 WORKER_WAIT_S = 600
 BATCHES_PER_THREAD = 4
 ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_ARENA_MAX": 2}
@@ -57,7 +56,7 @@ class Engine:
         self.threads = self.capacity.threads
 
     @classmethod
-    def to_plan_for(cls, capacity: Capacity) -> "Engine":
+    def to_plan_for(cls, capacity: Capacity) -> Engine:
         """Return a stand-in for a cluster that does not exist yet."""
         engine = cls()
         engine.capacity = capacity
@@ -70,7 +69,7 @@ class Engine:
             self.client.wait_for_workers(at_least, timeout=WORKER_WAIT_S)
         return self.client.scheduler_info(n_workers=-1)["workers"]
 
-    def run(self, tasks: Sequence[Callable[[], T]], finished: Callable[[], object]) -> list[T]:
+    def run[T](self, tasks: Sequence[Callable[[], T]], finished: Callable[[], object]) -> list[T]:
         """Return the tasks' results in order, calling `finished` after each task."""
         if self.client is not None:
             return self._run_on_cluster(self.client, tasks, finished)
@@ -80,7 +79,7 @@ class Engine:
         hooks = (None, None, None, lambda *_: finished(), None)
         return list(threaded.get(graph, list(graph), num_workers=self.threads, callbacks=[hooks]))
 
-    def _run_on_cluster(
+    def _run_on_cluster[T](
         self, client: Client, tasks: Sequence[Callable[[], T]], finished: Callable[[], object]
     ) -> list[T]:
         # A Dask task costs milliseconds, so each worker thread gets a few batches rather than many tasks.
@@ -105,7 +104,7 @@ class Engine:
         return [results[number] for number in range(len(tasks))]
 
 
-def dist_smmcl_task(task: Callable[[], T]) -> T:
+def dist_smmcl_task[T](task: Callable[[], T]) -> T:
     """Give every task one recognisable name on the cluster's dashboard."""
     return task()
 
@@ -185,7 +184,7 @@ def _one_blas_thread() -> Any:
     return _thread_pools().limit(limits=1)
 
 
-def _on_worker(tasks: Sequence[Callable[[], T]], cache_bytes: int, live_scratch: frozenset[str]) -> list[T]:
+def _on_worker[T](tasks: Sequence[Callable[[], T]], cache_bytes: int, live_scratch: frozenset[str]) -> list[T]:
     _one_blas_thread()
     store.cache.drop_scratch(live_scratch)
     store.cache.resize(cache_bytes)

@@ -6,14 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 from uuid import uuid4
 
 from dist_smmcl.cluster.engine import Engine
 from dist_smmcl.cluster.plan import Plan
 from dist_smmcl.store import SCRATCH, Shelf, Store, cache, commit_path
-
-T = TypeVar("T")
 
 
 class Progress(Protocol):
@@ -40,22 +38,22 @@ class Workspace:
         engine.threads, engine.cache_bytes = plan.threads, plan.cache_bytes
 
     @classmethod
-    def inside_task(cls, plan: Plan) -> "Workspace":
+    def inside_task(cls, plan: Plan) -> Workspace:
         """Return a workspace that runs a whole small job on the calling thread, in memory."""
         return cls(Engine(), replace(plan, threads=1, slots=1, fewest_shards=1, scratch_in_memory=True))
 
-    def map(self, function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+    def map[T](self, function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
         """Run `function` as one task per set of arguments. It is pickled with all that it refers to."""
         tasks = [partial(function, *each) for each in zip(*arguments, strict=True)]
         with self._lock:
             self._submitted += len(tasks)
         return self.engine.run(tasks, self._finished)
 
-    def call(self, function: Callable[[], T]) -> T:
+    def call[T](self, function: Callable[[], T]) -> T:
         """Run one task."""
         return self.map(lambda _: function(), [0])[0]
 
-    def stage(self, name: str, key: str, record_type: type[T], build: Callable[[Shelf], T]) -> T:
+    def stage[T](self, name: str, key: str, record_type: type[T], build: Callable[[Shelf], T]) -> T:
         """Return the record committed under `key`, or `build` it on a fresh shelf and commit it.
 
         The first word of `name` is the kind of the record in the store.

@@ -20,14 +20,14 @@ class Moments:
     gram: np.ndarray
 
     @classmethod
-    def of(cls, points: np.ndarray, labels: np.ndarray, weights: np.ndarray, classes: int) -> "Moments":
+    def of(cls, points: np.ndarray, labels: np.ndarray, weights: np.ndarray, classes: int) -> Moments:
         weights = weights.astype(points.dtype)
         rooted = points * np.sqrt(weights)[:, None]
         return cls(
             np.bincount(labels, weights, classes), group_sums(points, labels, classes, weights), rooted.T @ rooted
         )
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         return Moments(self.mass + other.mass, self.sums + other.sums, self.gram + other.gram)
 
     def whitened(self) -> tuple[np.ndarray, np.ndarray]:

@@ -35,7 +35,7 @@ class Lesson:
     is_seed: np.ndarray
 
     @classmethod
-    def of_seeds(cls, seeds: np.ndarray, soft: np.ndarray | None = None) -> "Lesson":
+    def of_seeds(cls, seeds: np.ndarray, soft: np.ndarray | None = None) -> Lesson:
         weights = (seeds >= 0).astype(np.float32)
         return cls(seeds.copy(), weights if soft is None else np.where(soft > 0, soft, weights), seeds >= 0)
 
@@ -51,7 +51,7 @@ class Walk:
     """Falls below 1 where rows are many hops from any seed, so that the ridge model would only extrapolate."""
 
     @classmethod
-    def of(cls, problem: Problem) -> "Walk":
+    def of(cls, problem: Problem) -> Walk:
         steps = min(max(STEPS_PER_SQUARED_HOP * problem.reach.mean_hops**2, FEWEST_STEPS), MOST_STEPS)
         nearness = min(NEAR_STEPS / steps, 1)
         return cls(1 - 1 / steps, problem.settings.tolerance * nearness**2, nearness)

@@ -47,7 +47,7 @@ class Round(Struct, frozen=True):
     @classmethod
     def of(
         cls, work: Workspace, number: int, scores: list[Scores], admitted: np.ndarray, cg_iterations: int, shelf: Shelf
-    ) -> "Round":
+    ) -> Round:
         """Return a round that is not the last, and has no opinions."""
         firsts = work.map(lambda block: (block.labels(), block.probabilities.get()[:, 0].astype(np.float32)), scores)
         labels, confidence = (shelf.put(np.concatenate(column)) for column in zip(*firsts, strict=True))

@@ -44,7 +44,7 @@ class Problem:
         """Return a random number in [0, 1) per position, by which all samples of rows are drawn."""
         return np.random.default_rng(self.settings.random_state).random(len(self.seeds), np.float32)
 
-    def withholding(self, rows: np.ndarray) -> "Problem":
+    def withholding(self, rows: np.ndarray) -> Problem:
         """Return the problem as it would be if `rows` were not seeds."""
         seeds = self.seeds.copy()
         seeds[rows] = -1

@@ -31,7 +31,7 @@ class Kernel:
     narrow: float
 
     @classmethod
-    def around(cls, landmarks: np.ndarray, guide: np.ndarray | None, narrow: float) -> "Kernel":
+    def around(cls, landmarks: np.ndarray, guide: np.ndarray | None, narrow: float) -> Kernel:
         pulled = landmarks if guide is None else (1 - GUIDE_SHARE) * landmarks + landmarks @ guide @ guide.T
         columns = np.column_stack(
             [2 * pulled, -np.ones(len(pulled), pulled.dtype), -_squared_lengths(landmarks, guide)]
@@ -58,7 +58,7 @@ class Ridge:
         scores = self.kernel(points) @ self.coefficients
         return np.clip(scores, -1, 1, out=scores)
 
-    def shelved(self, shelf: Shelf) -> "ShelvedRidge":
+    def shelved(self, shelf: Shelf) -> ShelvedRidge:
         guide = None if self.kernel.guide is None else shelf.put(self.kernel.guide)
         return ShelvedRidge(shelf.put(self.kernel.landmarks), guide, self.kernel.narrow, shelf.put(self.coefficients))
 

@@ -20,7 +20,7 @@ class Scores:
     probabilities: Ref
 
     @classmethod
-    def of(cls, probabilities: np.ndarray, kept: int, shelf: Shelf) -> "Scores":
+    def of(cls, probabilities: np.ndarray, kept: int, shelf: Shelf) -> Scores:
         return cls(*map(shelf.put, top_columns(probabilities, kept)))
 
     def labels(self) -> np.ndarray:

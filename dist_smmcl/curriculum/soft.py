@@ -25,7 +25,7 @@ class Hints(Struct, frozen=True):
         labels = np.array([*(numbers[name] for name in self.classes), -1], np.int16)[self.labels.get()][:size]
         return np.pad(labels, (0, size - len(labels)), constant_values=-1), self.confidence.get()
 
-    def shelved(self, shelf: Shelf) -> "Hints":
+    def shelved(self, shelf: Shelf) -> Hints:
         return Hints(self.classes, shelf.put(self.labels.get()), shelf.put(self.confidence.get()))
 
 

@@ -18,7 +18,7 @@ class PointSources:
     strengths: list[Ref]
 
     @classmethod
-    def of(cls, labels: np.ndarray, strengths: np.ndarray, bounds: Sequence[int], shelf: Shelf) -> "PointSources":
+    def of(cls, labels: np.ndarray, strengths: np.ndarray, bounds: Sequence[int], shelf: Shelf) -> PointSources:
         return cls(*([shelf.put(values[rows]) for rows in spans(bounds)] for values in (labels, strengths)))
 
     def __call__(self, block: int, columns: slice) -> np.ndarray:
@@ -61,7 +61,7 @@ class BalancedSources:
         shares: np.ndarray,
         bounds: Sequence[int],
         shelf: Shelf,
-    ) -> "BalancedSources":
+    ) -> BalancedSources:
         rows, totals = np.flatnonzero(labels >= 0), np.bincount(components, shares)
         labelled, numbers = np.unique(components[rows], return_inverse=True)
         renumbered = np.full(len(totals), len(labelled), np.int32)

@@ -1,7 +1,7 @@
 """The stages that turn a data set into graphs. None depends on seeds, so every run on the data set shares them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from dist_smmcl.graph.weights import adaptive_weights, fit_bandwidths, gaussian_
 from dist_smmcl.settings import Settings
 from dist_smmcl.store import Ref, Shelf, fingerprint
 
-T = TypeVar("T")
 JOINT = "joint"
 ADAPTIVE_ROWS = 5000
 MOST_APPENDED = 1 / 3
@@ -116,12 +115,12 @@ class GraphBuilder:
 
         return graph_of(work, self._name(view), weigh, bounds, neighbours.quality, shelf)
 
-    def _stage(self, name: str, key: str, record_type: type[T], build: Callable[[Shelf], T]) -> T:
+    def _stage[T](self, name: str, key: str, record_type: type[T], build: Callable[[Shelf], T]) -> T:
         if (record_type, key) not in self._built:
             self._built[record_type, key] = self.work.stage(name, key, record_type, build)
         return self._built[record_type, key]
 
-    def _inherited(self, kind: str, record_type: type[T], count: int, *variant: Any) -> T | None:
+    def _inherited[T](self, kind: str, record_type: type[T], count: int, *variant: Any) -> T | None:
         """Return the store's record of the same stage in the joined views, from before the last batch was appended."""
         if self.dataset.growth is None or self.work.store is None:
             return None

@@ -67,7 +67,7 @@ class Dataset(Struct, frozen=True):
     segments: list[Segment]
     given: list[Laplacian]
     """The views that came as graphs."""
-    unvetted: "Dataset | None" = None
+    unvetted: Dataset | None = None
     """The data set as it was ingested, if the seeds have changed which views are muted."""
     batches: list[Batch] = []
     growth: Growth | None = None
@@ -123,7 +123,7 @@ class Dataset(Struct, frozen=True):
         """Return new rows with their views and columns arranged as these were."""
         return matched(rows, self.names, [each.input_width for each in self.reductions], self.column_names)
 
-    def continues(self, other: "Dataset") -> bool:
+    def continues(self, other: Dataset) -> bool:
         """Whether this is `other`, with or without further batches."""
         if not other.batches:  # it was stored before batches were recorded, and has no key as one
             return not self.batches or not self.batches[0].key

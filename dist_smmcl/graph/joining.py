@@ -44,7 +44,7 @@ class Joining(Struct, frozen=True):
         """The variances, with zero for muted views."""
         return np.array([0 if variance == MUTED else variance for variance in self.variances], float)
 
-    def rescaled(self, variances: list[float], shelf: Shelf) -> tuple["Joining", np.ndarray]:
+    def rescaled(self, variances: list[float], shelf: Shelf) -> tuple[Joining, np.ndarray]:
         """Return the joining with other variances, and the factor by which each joined column changes."""
         ratios = np.sqrt(np.divide(variances, self.variances)).astype(self.covariance.get().dtype)
         factors = np.repeat(ratios, [len(mean.get()) for mean in self.means])

@@ -85,7 +85,7 @@ def survey(work: Workspace, view: View, size: int, blocks: int, sample: np.ndarr
 
     digests, sampled, pieces = zip(*work.map(read, parts, places), strict=True)
     found = Sample(view.origin, np.concatenate(sampled), list(pieces))
-    return Survey(view, _view_key(view, rows, digests), list(map(Part, parts, places, digests)), found)
+    return Survey(view, _view_key(view, rows, digests), list(map(Part, parts, places, digests, strict=True)), found)
 
 
 def batch_key(view_keys: Sequence[str], ids: pa.Array | None) -> str:

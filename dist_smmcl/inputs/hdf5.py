@@ -23,7 +23,7 @@ class HdfArray:
     transposed: bool = False
 
     @property
-    def T(self) -> "HdfArray":
+    def T(self) -> HdfArray:
         return replace(self, shape=self.shape[::-1], transposed=not self.transposed)
 
     def __getitem__(self, rows: slice) -> np.ndarray:

@@ -47,7 +47,7 @@ class Location:
     """The path as the user gave it, without credentials."""
 
     @classmethod
-    def of(cls, path: str) -> "Location":
+    def of(cls, path: str) -> Location:
         if "://" in path and not path.startswith("file://"):
             return cls(path, redact(path))
         return cls(str(Path(path.removeprefix("file://")).expanduser().absolute()), path)
@@ -94,7 +94,7 @@ def reading(origin: str) -> Iterator[None]:
     """Turn a library's failure to read into an InputError. The cause is dropped, as it may quote credentials."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except FileNotFoundError:
         raise InputError(f"{origin}: no such file or folder. Check the path.") from None
@@ -121,7 +121,7 @@ class Spec:
     as_features: bool
 
     @classmethod
-    def parse(cls, text: str) -> "Spec":
+    def parse(cls, text: str) -> Spec:
         name, selector = None, ""
         named = re.fullmatch(r"([\w.\- ]+)=(.+)", text)
         if named and not _exists(text) and not _exists(text.rpartition("#")[0]):

@@ -73,7 +73,7 @@ class ParquetTable:
         columns = [table[key] if isinstance(key, str) else arrow.from_numpy(np.array(key)) for key in stored]
         return Sheet(self.location.origin, dict(zip(names, columns, strict=True)), True, self.place)
 
-    def reader(self, names: Sequence[str]) -> "ParquetReader":
+    def reader(self, names: Sequence[str]) -> ParquetReader:
         """Return a reader of columns of numbers, or of one column of lists."""
         width = len(names)
         if is_list(self.kind(names[0])):
@@ -107,7 +107,7 @@ class ParquetReader:
         ]
         return np.concatenate(pieces) if pieces else np.empty((0, self.shape[1]), np.float32)
 
-    def part(self, start: int, stop: int) -> "ParquetReader":
+    def part(self, start: int, stop: int) -> ParquetReader:
         start, stop = self.start + start, self.start + stop
         return replace(self, groups=self._within(start, stop), start=start, shape=(stop - start, self.shape[1]))
 

@@ -45,14 +45,14 @@ class Sheet:
     def text(self, name: str) -> pa.Array:
         return arrow.to_text(self.columns[name])
 
-    def keep(self, mask: np.ndarray) -> "Sheet":
+    def keep(self, mask: np.ndarray) -> Sheet:
         if mask.all():
             return self
         rows = np.flatnonzero(mask)
         columns = {name: column.take(arrow.from_numpy(rows)) for name, column in self.columns.items()}
         return Sheet(self.origin, columns, self.has_header, lambda row: self.place(int(rows[row])))
 
-    def without_blank_rows(self) -> "Sheet":
+    def without_blank_rows(self) -> Sheet:
         blank = np.ones(len(self), bool)
         for name in self.columns:
             if blank.any():

@@ -1,14 +1,13 @@
 """The check that every block of every view passes through."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from dist_smmcl.errors import InputError
 
-Block: TypeAlias = np.ndarray | sparse.csr_array
+type Block = np.ndarray | sparse.csr_array
 Place = Callable[[int, int], str]
 """Names a block's row and column for a message."""
 

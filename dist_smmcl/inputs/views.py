@@ -24,7 +24,7 @@ class Reader(Protocol):
     def read(self, start: int, stop: int) -> Block:
         """Return rows `start:stop` in any real numeric type. The caller must not write to them."""
 
-    def part(self, start: int, stop: int) -> "Reader":
+    def part(self, start: int, stop: int) -> Reader:
         """Return a reader of rows `start:stop` that carries no other rows when it is pickled."""
 
 
@@ -73,7 +73,7 @@ class View:
         block, present = validate(block, place, is_graph=self.is_graph)
         return block, present & kept
 
-    def part(self, start: int, stop: int) -> "View":
+    def part(self, start: int, stop: int) -> View:
         """Return the view of rows `start:stop` alone, to send to a task. Its messages keep the file's row numbers."""
         stop = min(stop, self.shape[0])
         return replace(

@@ -22,7 +22,7 @@ class Nearest:
         self.ids = np.full((len(queries), count), -1, np.int32)
         self.squared = np.full((len(queries), count), np.inf, queries.dtype)
 
-    def offer(self, points: np.ndarray, ids: np.ndarray, to: np.ndarray | None = None) -> "Nearest":
+    def offer(self, points: np.ndarray, ids: np.ndarray, to: np.ndarray | None = None) -> Nearest:
         """Compare `points` with the queries numbered `to` (all by default)."""
         to = np.arange(len(self.queries)) if to is None else to
         for start in range(0, len(points), TILE_POINTS):

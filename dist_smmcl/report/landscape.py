@@ -51,7 +51,7 @@ class Map:
 def sample_points(work: Workspace, rows: Rows) -> Sample:
     rng, dataset = np.random.default_rng(0), rows.run.dataset
     featured, features = np.any(dataset.present()[rows.positions], axis=1), dataset.features
-    random = rng.choice(np.flatnonzero(featured), min(SAMPLE, featured.sum()), replace=False)
+    random = rng.choice(np.flatnonzero(featured), min(SAMPLE, int(featured.sum())), replace=False)
     seeds = rng.permutation(np.flatnonzero(featured & (training_seeds(rows.run) >= 0)[rows.positions]))[:SEEDS]
     points = take(work, lambda block: features[block].get(), dataset.bounds, rows.positions[np.append(random, seeds)])
     return Sample(random, points[: len(random)], seeds, points[len(random) :])

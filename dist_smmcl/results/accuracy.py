@@ -20,7 +20,7 @@ class Accuracy(Struct, frozen=True):
     high: float
 
     @classmethod
-    def of(cls, right: np.ndarray) -> "Accuracy":
+    def of(cls, right: np.ndarray) -> Accuracy:
         count, share, z = len(right), float(right.mean()), 1.96
         centre, half = share + z * z / (2 * count), z * (share * (1 - share) / count + (z / (2 * count)) ** 2) ** 0.5
         low, high = ((centre + side) / (1 + z * z / count) for side in (-half, half))

@@ -17,7 +17,9 @@ def describe_store(store: Store) -> str:
     table = [_HEADER, *(_cells(str(number), run) for number, run in runs.items() if run is not None)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = (
-        ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table] if table[1:] else ["No run has finished."]
+        ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in table]
+        if table[1:]
+        else ["No run has finished."]
     )
     for job in live_jobs(store):
         line = f"Job {job.name}, started {_moment(job.started)}: {job.stage}, {job.done} of {job.total} tasks so far"

@@ -4,7 +4,7 @@ import json
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 import msgspec
@@ -19,7 +19,6 @@ from dist_smmcl.store.objects import objects_at
 FORMAT = 1
 HELD = "held"
 _GROUP: dict[str, Any] = {"zarr_format": 3, "node_type": "group"}
-T = TypeVar("T")
 
 
 class _Envelope(msgspec.Struct):
@@ -62,7 +61,7 @@ class Store:
             self._create("zarr.json", json.dumps(group).encode())
         try:
             version = json.loads(self.get("zarr.json") or b"")["attributes"]["dist_smmcl"]["format"]
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise foreign from None
         if version != FORMAT:
             raise InputError(
@@ -76,11 +75,11 @@ class Store:
             self.put(f"{group}/zarr.json", json.dumps(_GROUP).encode())
         return Shelf(self.location, prefix)
 
-    def find(self, kind: str, key: str, record_type: type[T]) -> T | None:
+    def find[T](self, kind: str, key: str, record_type: type[T]) -> T | None:
         """Return the record committed under `key`, if any."""
         return self.read(commit_path(kind, key), record_type)
 
-    def commit(self, kind: str, key: str, record: T) -> T:
+    def commit[T](self, kind: str, key: str, record: T) -> T:
         """Commit `record` under `key`, and return it, or the record of an attempt that got there first."""
         if self._create(commit_path(kind, key), _encode(record)):
             return record
@@ -102,7 +101,7 @@ class Store:
             raise InputError(f"{number!r} names no run. Give its number, {HELD!r}, or nothing for the latest.")
         return run_path(self.latest() if number is None else int(number))
 
-    def run(self, record_type: type[T], number: int | str | None = None) -> T:
+    def run[T](self, record_type: type[T], number: int | str | None = None) -> T:
         """Return a run, by default the latest published one."""
         if (record := self.read(self.path_of(number), record_type)) is not None:
             return record
@@ -154,7 +153,7 @@ class Store:
             return False
         return True
 
-    def read(self, path: str, record_type: type[T]) -> T | None:
+    def read[T](self, path: str, record_type: type[T]) -> T | None:
         content = self.get(path)
         if content is None:
             return None
@@ -170,7 +169,7 @@ class Store:
         return Stored(self.location, entry["array"], entry["xxh3"])
 
 
-def in_memory(record: T) -> T:
+def in_memory[T](record: T) -> T:
     """Return a copy of a record that holds its arrays itself, and so outlives the store."""
     arrays: list[Ref] = []
 

@@ -60,5 +60,5 @@ def _kubernetes_job() -> Any:
     try:
         from dist_smmcl.submission.on_kubernetes import KubernetesJob
     except ModuleNotFoundError as error:
-        raise InputError(f'{error.name} is not installed. In a clone, run `pip install ".[kubernetes]"`.') from None
+        raise InputError(f'{error.name} is not installed. In a clone, run `uv pip install ".[kubernetes]"`.') from None
     return KubernetesJob

@@ -21,15 +21,15 @@ class Ending(Struct, frozen=True):
     """The name of the failure's type. It is empty after a success."""
 
     @classmethod
-    def of(cls, error: BaseException) -> "Ending":
+    def of(cls, error: BaseException) -> Ending:
         return cls(str(error), next(name for name, kind in _ERRORS.items() if isinstance(error, kind)))
 
     @classmethod
-    def failure(cls, message: str) -> "Ending":
+    def failure(cls, message: str) -> Ending:
         return cls.of(JobFailed(message))
 
     @classmethod
-    def decode(cls, text: str | bytes) -> "Ending | None":
+    def decode(cls, text: str | bytes) -> Ending | None:
         """Return None for the text of a runner that was killed before it could write all of it."""
         try:
             return msgspec.json.decode(text, type=cls)

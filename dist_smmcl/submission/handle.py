@@ -21,7 +21,7 @@ class Status:
     ending: Ending | None = field(default=None, repr=False)
 
     @classmethod
-    def ended(cls, ending: Ending) -> "Status":
+    def ended(cls, ending: Ending) -> Status:
         states: dict[str, State] = {"": "succeeded", HeldBack.__name__: "held back", "cancelled": "cancelled"}
         return cls(states.get(ending.error, "failed"), ending.message, ending)
 
@@ -50,7 +50,7 @@ class Job(ABC):
         """Stop the job. What it has committed stays in the store."""
 
     @abstractmethod
-    def _resubmit(self) -> "Job": ...
+    def _resubmit(self) -> Job: ...
 
     @abstractmethod
     def close(self) -> None:
@@ -76,7 +76,7 @@ class Job(ABC):
             raise last.ending.exception()
         return last.ending.message
 
-    def retry(self) -> "Job":
+    def retry(self) -> Job:
         """Submit a finished job again, under a new id. It resumes from the store."""
         if not (status := self.status()).finished:
             raise InputError(f"the job {self.id} is still {status.state}. Wait for it, or cancel it.")

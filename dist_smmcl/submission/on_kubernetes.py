@@ -27,7 +27,7 @@ class KubernetesJob(Job):
         self._refresh()
 
     @classmethod
-    def start(cls, manifest: Manifest) -> "KubernetesJob":
+    def start(cls, manifest: Manifest) -> KubernetesJob:
         api = _api()
         namespace = manifest["metadata"].get("namespace") or api.namespace
         with _refusals():

@@ -38,7 +38,7 @@ class SchedulerJob(Job):
             self._connection = stack.pop_all()
 
     @classmethod
-    def start(cls, job_id: str, request: Request) -> "SchedulerJob":
+    def start(cls, job_id: str, request: Request) -> SchedulerJob:
         if request.workers or request.memory_limit:
             raise InputError("a running cluster has its own workers. Leave out `workers` and `memory_limit`.")
         with ExitStack() as stack:

@@ -18,7 +18,7 @@ def literal_gsl(source, labels, target):
     """Return P_t, and the target's rows in its subspace."""
     X_s, X_t, classes = scaled(source).T, scaled(target).T, np.unique(labels)
     X, identity = np.hstack([X_s, X_t]), np.eye(len(X_s))
-    guessed = LogisticRegression(C=10, max_iter=200).fit(X_s.T, labels).predict(X_t.T)
+    guessed = LogisticRegression(alpha=1 / 10, max_iter=200).fit(X_s.T, labels).predict(X_t.T)
     for _ in range(10):
         Y = np.where(classes[:, None] == np.append(labels, guessed), 1.0, -1.0)  # Eq. 3
         P_s = np.linalg.solve(2 * BETA * identity + X_s @ X_s.T, X_s @ Y[:, : len(labels)].T)
