@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.suite import LARGE, REGIMES, accuracy, draws, load
 from dist_smmcl import SMMCL
 from dist_smmcl.curriculum.auto import AutoParts
-from dist_smmcl.graph.reduction import prepare
+from dist_smmcl.dataset.reduction import prepare
 
 SWITCHED_OFF = {
     "no curriculum": ("curriculum.methods.AutoParts", lambda *given: AutoParts(*given[:2], ())),
@@ -106,7 +106,7 @@ if __name__ == "__main__":
             if name in SWITCHED_OFF
             else nullcontext()
         )
-        with switch, patch("dist_smmcl.results.run.estimate_accuracy", lambda *_: None):  # it changes no label
+        with switch, patch("dist_smmcl.runs.record.estimate_accuracy", lambda *_: None):  # it changes no label
             means = [
                 np.mean(
                     [

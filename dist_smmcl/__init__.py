@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from dist_smmcl.errors import ConvergenceError, HeldBack, InputError, StoreError
 
 if TYPE_CHECKING:
-    from dist_smmcl.estimator import SMMCL
-    from dist_smmcl.gsl import GSL
-    from dist_smmcl.inputs import Features, Graph
-    from dist_smmcl.result import Result, label, open_run, prune, status
+    from dist_smmcl.api.gsl import GSL
+    from dist_smmcl.api.result import Result, label, open_run, prune, status
+    from dist_smmcl.api.smmcl import SMMCL
+    from dist_smmcl.io import Features, Graph
     from dist_smmcl.submission import attach, submit
 
 __all__ = [
@@ -32,10 +32,10 @@ __all__ = [
 
 # Imported on first use, so that the command line and Dask's workers do not wait for scikit-learn.
 _HOMES = {
-    "GSL": "gsl",
-    "SMMCL": "estimator",
-    **dict.fromkeys(("Features", "Graph"), "inputs"),
-    **dict.fromkeys(("Result", "label", "open_run", "prune", "status"), "result"),
+    "GSL": "api.gsl",
+    "SMMCL": "api.smmcl",
+    **dict.fromkeys(("Features", "Graph"), "io"),
+    **dict.fromkeys(("Result", "label", "open_run", "prune", "status"), "api.result"),
     **dict.fromkeys(("attach", "submit"), "submission"),
 }
 

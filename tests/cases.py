@@ -13,10 +13,12 @@ import pytest
 from distributed import LocalCluster
 from scipy import sparse
 
-from dist_smmcl import Graph, job
+from dist_smmcl import Graph
 from dist_smmcl.cluster.engine import open_engine
-from dist_smmcl.graph.ingest import ingest
-from dist_smmcl.inputs import as_collection
+from dist_smmcl.dataset.ingest import ingest
+from dist_smmcl.io import as_collection
+from dist_smmcl.jobs import label as job
+from dist_smmcl.jobs.workspace import open_workspace
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "dist_smmcl"]
@@ -92,7 +94,7 @@ def ingested(views, settings):
     collection = as_collection(views)
     with (
         open_engine() as engine,
-        job.open_workspace(engine, job.plan_job(collection, 2, settings, engine), None) as work,
+        open_workspace(engine, job.plan_job(collection, 2, settings, engine), None) as work,
     ):
         yield work, ingest(work, collection, settings)
 

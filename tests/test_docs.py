@@ -9,7 +9,7 @@ from scipy.io import savemat
 
 from dist_smmcl.cli import main
 from dist_smmcl.cli.parser import COMMANDS, make_parser
-from dist_smmcl.settings import Settings, make_settings
+from dist_smmcl.config.settings import Settings, make_settings
 from tests.cases import ROOT, blobs, seeded, write_seeds
 
 USAGE = (ROOT / "docs/usage.md").read_text()

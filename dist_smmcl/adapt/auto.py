@@ -12,8 +12,8 @@ from dist_smmcl.adapt.ridge import fit_supervised
 from dist_smmcl.adapt.scaling import fit_scalings
 from dist_smmcl.adapt.self_training import SelfTraining
 from dist_smmcl.adapt.shift import Clusters, Gap, target_shares
-from dist_smmcl.graph.reduction import Reduction
-from dist_smmcl.settings import Settings
+from dist_smmcl.config.settings import Settings
+from dist_smmcl.dataset.reduction import Reduction
 from dist_smmcl.store import Shelf
 
 GAP_ROWS = 5000

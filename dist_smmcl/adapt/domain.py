@@ -9,11 +9,11 @@ import numpy as np
 from dist_smmcl.adapt.model import side_by_side
 from dist_smmcl.cluster.blocks import even_bounds
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.dataset.ingest import block_readers
+from dist_smmcl.dataset.reduction import Reduction
+from dist_smmcl.dataset.scan import Sample, Survey, survey
 from dist_smmcl.errors import InputError
-from dist_smmcl.graph.ingest import block_readers
-from dist_smmcl.graph.reduction import Reduction
-from dist_smmcl.graph.survey import Sample, Survey, survey
-from dist_smmcl.inputs import Collection
+from dist_smmcl.io import Collection
 from dist_smmcl.store import Shelf, fingerprint
 
 BlockReader = Callable[[], tuple[np.ndarray, np.ndarray]]

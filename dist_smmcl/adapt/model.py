@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec import Struct
 
-from dist_smmcl.graph.ingest import reduce_whole
-from dist_smmcl.graph.reduction import Reduction
-from dist_smmcl.inputs import Collection
-from dist_smmcl.inputs.batches import matched
+from dist_smmcl.dataset.ingest import reduce_whole
+from dist_smmcl.dataset.reduction import Reduction
+from dist_smmcl.io import Collection
+from dist_smmcl.io.batches import matched
 from dist_smmcl.store import Ref, in_memory
 
 CHUNK_ROWS = 1024

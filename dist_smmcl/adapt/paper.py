@@ -16,7 +16,7 @@ from dist_smmcl.adapt.scaling import fit_scalings
 from dist_smmcl.adapt.subspace import Subspaces, label_pull, relaxed_pull
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.settings import Settings
+from dist_smmcl.config.settings import Settings
 from dist_smmcl.store import Ref, Shelf
 
 ROUNDS = 10

@@ -7,10 +7,10 @@ from msgspec import structs
 from scipy import sparse
 
 from dist_smmcl.adapt.domain import Drawn
-from dist_smmcl.graph.reduction import SPARSE_SHARE, Reduction, fit_reduction, prepare, reduced_width
-from dist_smmcl.graph.survey import WIDE, Sample
-from dist_smmcl.inputs.values import Block
-from dist_smmcl.settings import Settings
+from dist_smmcl.config.settings import Settings
+from dist_smmcl.dataset.reduction import SPARSE_SHARE, Reduction, fit_reduction, prepare, reduced_width
+from dist_smmcl.dataset.scan import WIDE, Sample
+from dist_smmcl.io.values import Block
 from dist_smmcl.store import Shelf
 
 KEPT_WIDTH, REDUCED_WIDTH = 2048, 1024

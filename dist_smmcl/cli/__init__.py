@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from pkgutil import resolve_name
 
 from dist_smmcl.cli.parser import make_parser
+from dist_smmcl.config.request import make_request
+from dist_smmcl.config.settings import Settings
 from dist_smmcl.errors import EXPECTED, exit_status
-from dist_smmcl.request import make_request
-from dist_smmcl.settings import Settings
 
 
 def main(arguments: Sequence[str] | None = None, loaded: Callable[[], None] = lambda: None) -> int:

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from dist_smmcl import adapt_job
-from dist_smmcl.batch import check_destination, deliver, engine_for, read_source
+from dist_smmcl.cluster.progress import progress_bars
+from dist_smmcl.config.request import Request
+from dist_smmcl.config.settings import make_settings
 from dist_smmcl.errors import InputError
-from dist_smmcl.inputs import open_collection
-from dist_smmcl.job import open_workspace
-from dist_smmcl.progress import progress_bars
-from dist_smmcl.request import Request
-from dist_smmcl.results.replacing import check_output
-from dist_smmcl.settings import make_settings
+from dist_smmcl.io import open_collection
+from dist_smmcl.io.replacing import check_output
+from dist_smmcl.jobs import adapt as adapt_job
+from dist_smmcl.jobs.request import check_destination, deliver, engine_for, read_source
+from dist_smmcl.jobs.workspace import open_workspace
 
 
 def adapt(request: Request, **given: Any) -> None:

@@ -3,7 +3,7 @@
 import argparse
 
 from dist_smmcl.cli.command import PLACEMENT, Command, add_fields
-from dist_smmcl.settings import Settings
+from dist_smmcl.config.settings import Settings
 
 
 def _adapt(parser: argparse.ArgumentParser) -> None:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from dist_smmcl.batch import carry_out, engine_for, plan_request
+from dist_smmcl.cluster.progress import progress_bars
+from dist_smmcl.config.request import Request, read_job_file
 from dist_smmcl.errors import InputError
-from dist_smmcl.inputs import find_problems
-from dist_smmcl.progress import progress_bars
-from dist_smmcl.request import Request, read_job_file
+from dist_smmcl.io import find_problems
+from dist_smmcl.jobs.request import carry_out, engine_for, plan_request
 
 
 def label(request: Request) -> None:

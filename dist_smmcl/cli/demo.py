@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from msgspec import structs
 
+from dist_smmcl.api.result import open_run
 from dist_smmcl.cli.commands import label
+from dist_smmcl.config.request import Request
 from dist_smmcl.errors import InputError
-from dist_smmcl.request import Request
-from dist_smmcl.result import open_run
 
 SEEDS_PER_CLASS = 3
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from dist_smmcl.cli.command import PLACEMENT, Command
-from dist_smmcl.request import OPTIONS
+from dist_smmcl.config.request import OPTIONS
 
 
 def _demo(parser: argparse.ArgumentParser) -> None:

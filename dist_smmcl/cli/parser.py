@@ -5,8 +5,8 @@ from importlib.metadata import version
 
 from dist_smmcl.cli import adapt_options, label_options, store_options, submit_options
 from dist_smmcl.cli.command import add_fields
-from dist_smmcl.request import Request
-from dist_smmcl.settings import Settings
+from dist_smmcl.config.request import Request
+from dist_smmcl.config.settings import Settings
 
 COMMANDS = [*label_options.COMMANDS, *adapt_options.COMMANDS, *store_options.COMMANDS, *submit_options.COMMANDS]
 

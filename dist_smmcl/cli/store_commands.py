@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from dist_smmcl import result
-from dist_smmcl.inputs import open_collection
-from dist_smmcl.inputs.locations import Location
-from dist_smmcl.request import Request
-from dist_smmcl.results.export import table_batches
-from dist_smmcl.results.induction import prediction_batches
-from dist_smmcl.results.replacing import check_listing, check_output
-from dist_smmcl.results.tables import check_page, write_table
+from dist_smmcl.api import result
+from dist_smmcl.config.request import Request
+from dist_smmcl.io import open_collection
+from dist_smmcl.io.locations import Location
+from dist_smmcl.io.output import check_page, write_table
+from dist_smmcl.io.replacing import check_listing, check_output
+from dist_smmcl.runs.export import table_batches
+from dist_smmcl.runs.predict import prediction_batches
 from dist_smmcl.store import store_failures
 
 PRINTED_ROWS, PRINTED_WIDTH = 10, 60

@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
+from dist_smmcl.config.request import Request
 from dist_smmcl.errors import InputError
-from dist_smmcl.request import Request
 from dist_smmcl.submission import Job, attach, submit
 from dist_smmcl.submission.ending import JobFailed
 from dist_smmcl.submission.pods import Pods, make_pods

@@ -3,8 +3,8 @@
 import argparse
 
 from dist_smmcl.cli.command import Command, add_fields
-from dist_smmcl.request import OPTIONS, Request
-from dist_smmcl.settings import Settings
+from dist_smmcl.config.request import OPTIONS, Request
+from dist_smmcl.config.settings import Settings
 from dist_smmcl.submission.pods import Pods
 
 

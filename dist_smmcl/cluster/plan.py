@@ -5,7 +5,7 @@ from math import ceil, log2
 
 from dist_smmcl.cluster.engine import Capacity
 from dist_smmcl.errors import InputError
-from dist_smmcl.linalg.lanes import LANES
+from dist_smmcl.linalg.simd import LANES
 
 GIB = 2**30
 RUNTIME = 350 * 2**20

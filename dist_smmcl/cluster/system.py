@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from dist_smmcl.linalg.cg import Shard, scaled_block
-from dist_smmcl.linalg.lanes import LANES
+from dist_smmcl.linalg.simd import LANES
 from dist_smmcl.store import Ref, Shelf, SparseRef
 
 

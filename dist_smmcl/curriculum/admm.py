@@ -14,7 +14,7 @@ import numpy as np
 from numba import njit
 
 from dist_smmcl.errors import ConvergenceError
-from dist_smmcl.linalg.lanes import LANES, below, load, maximum, splat, sqrt, store
+from dist_smmcl.linalg.simd import LANES, below, load, maximum, splat, sqrt, store
 
 MAX_ITERATIONS = 20_000
 PATIENCE = 500

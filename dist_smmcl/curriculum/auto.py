@@ -4,19 +4,20 @@ import numpy as np
 from msgspec import structs
 
 from dist_smmcl.cluster.blocks import spans
-from dist_smmcl.curriculum.grading import grade
-from dist_smmcl.curriculum.guide import GUIDE_SHARE
-from dist_smmcl.curriculum.inducer import Inducer
-from dist_smmcl.curriculum.learners import Classroom, Learners, Lesson
 from dist_smmcl.curriculum.loop import Assessment, Curriculum, Round
 from dist_smmcl.curriculum.rank_teacher import assess
-from dist_smmcl.curriculum.rehearsal import Rehearsal
-from dist_smmcl.curriculum.ridge import ShelvedRidge
-from dist_smmcl.curriculum.scores import normalised
+from dist_smmcl.dataset.adjacency import Laplacian
 from dist_smmcl.graph.build import graph_of
 from dist_smmcl.graph.distances import closest, neighbour_distances
-from dist_smmcl.graph.laplacian import Laplacian, combine
+from dist_smmcl.graph.laplacian import combine
 from dist_smmcl.graph.weights import gaussian_weights
+from dist_smmcl.learners.cross_validation import Rehearsal
+from dist_smmcl.learners.ensemble import Classroom, Learners, Lesson
+from dist_smmcl.learners.inductive import Inducer
+from dist_smmcl.learners.kernel_ridge import ShelvedRidge
+from dist_smmcl.learners.projection import GUIDE_SHARE
+from dist_smmcl.learners.scores import normalised
+from dist_smmcl.learners.scoring import grade
 from dist_smmcl.linalg.grouping import group_by
 from dist_smmcl.store import Ref, Shelf
 

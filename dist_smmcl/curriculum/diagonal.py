@@ -16,9 +16,10 @@ from scipy import sparse
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.solve import solve
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.graph.laplacian import Laplacian
-from dist_smmcl.linalg.lanes import LANES
-from dist_smmcl.settings import Settings
+from dist_smmcl.config.settings import Settings
+from dist_smmcl.dataset.adjacency import Laplacian
+from dist_smmcl.graph.laplacian import laplacian_system
+from dist_smmcl.linalg.simd import LANES
 from dist_smmcl.store import Ref
 
 Blocks = Callable[[int], np.ndarray]
@@ -39,7 +40,7 @@ def inverse_diagonal(
     blocks, null = range(len(rows)), _null_vectors(diagonal, components)
     with work.scratch() as shelf:
         roots, u = shelf.put(np.sqrt(diagonal)), shelf.put_sparse(null)
-        system = graph.system(diagonal, lambda block, columns: np.zeros(0), 0, settings.tolerance, shelf)
+        system = laplacian_system(graph, diagonal, lambda block, columns: np.zeros(0), 0, settings.tolerance, shelf)
 
         def smoothed_probes(count: int) -> Blocks:
             signs = rng.choice(np.array([-1, 1], diagonal.dtype), len(active))

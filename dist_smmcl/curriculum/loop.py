@@ -10,10 +10,10 @@ import numpy as np
 from msgspec import Struct, structs
 
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.settings import Settings
 from dist_smmcl.curriculum.admm import merge
-from dist_smmcl.curriculum.inducer import Inducer
-from dist_smmcl.curriculum.scores import Scores
-from dist_smmcl.settings import Settings
+from dist_smmcl.learners.inductive import Inducer
+from dist_smmcl.learners.scores import Scores
 from dist_smmcl.store import Ref, Shelf, fingerprint
 
 

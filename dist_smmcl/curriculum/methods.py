@@ -5,17 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.settings import Settings
 from dist_smmcl.curriculum.auto import AutoParts
-from dist_smmcl.curriculum.baselines import propagate
-from dist_smmcl.curriculum.learners import Classroom
 from dist_smmcl.curriculum.loop import Round, Summary, run_curriculum
 from dist_smmcl.curriculum.paper import PaperParts
-from dist_smmcl.curriculum.problem import Problem
-from dist_smmcl.curriculum.rehearsal import Rehearsal, rehearse
+from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.graph.build import GraphBuilder
-from dist_smmcl.graph.dataset import Dataset
-from dist_smmcl.graph.reach import measure_reach
-from dist_smmcl.settings import Settings
+from dist_smmcl.graph.hops import measure_reach
+from dist_smmcl.learners.baselines import propagate
+from dist_smmcl.learners.cross_validation import Rehearsal, rehearse
+from dist_smmcl.learners.ensemble import Classroom
+from dist_smmcl.learners.problem import Problem
 from dist_smmcl.store import Shelf, digest, fingerprint
 
 SHARES, SHORT_SHARES = (0.3, 0.6, 0.9), (0.7,)

@@ -12,10 +12,11 @@ from dist_smmcl.cluster.solve import solve
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.loop import Assessment, Curriculum, Round
 from dist_smmcl.curriculum.paper_teacher import PaperTeacher
-from dist_smmcl.curriculum.problem import Problem
-from dist_smmcl.curriculum.scores import Scores, kept_classes, normalised
-from dist_smmcl.curriculum.sources import SparseSources
 from dist_smmcl.errors import ConvergenceError
+from dist_smmcl.graph.laplacian import laplacian_system
+from dist_smmcl.graph.right_sides import SparseSources
+from dist_smmcl.learners.problem import Problem
+from dist_smmcl.learners.scores import Scores, kept_classes, normalised
 from dist_smmcl.store import Ref, Shelf, SparseRef
 
 EASIEST_SHARE, LEAST_SHARE_OF_ROWS = 0.3, 0.02
@@ -88,7 +89,7 @@ class PaperParts:
             sources, systems = SparseSources(self.work.map(source, previous.scores)), []
             for graph in problem.graphs:
                 diagonal = np.where(admitted >= 0, graph.degrees.get() + settings.theta, graph.degrees.get() * chosen)
-                systems.append(graph.system(diagonal, sources, classes, settings.tolerance, scratch))
+                systems.append(laplacian_system(graph, diagonal, sources, classes, settings.tolerance, scratch))
             solutions = solve(self.work, systems, scratch)
             fused = self.work.map(fuse_block, range(len(blocks)), [chosen[rows] for rows in blocks])
         current = self._round(previous.number + 1, fused, admitted, max(each.iterations for each in solutions), shelf)

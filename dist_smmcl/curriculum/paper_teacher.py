@@ -5,12 +5,13 @@ import numpy as np
 from dist_smmcl.cluster.blocks import take
 from dist_smmcl.cluster.solve import Solution, solve
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.settings import Settings
 from dist_smmcl.curriculum.diagonal import inverse_diagonal
-from dist_smmcl.curriculum.sources import BalancedSources
-from dist_smmcl.graph.laplacian import Laplacian
-from dist_smmcl.graph.reach import components
+from dist_smmcl.dataset.adjacency import Laplacian
+from dist_smmcl.graph.hops import components
+from dist_smmcl.graph.laplacian import exact_degrees, laplacian_system
+from dist_smmcl.graph.right_sides import BalancedSources
 from dist_smmcl.linalg.top import top_columns
-from dist_smmcl.settings import Settings
 from dist_smmcl.store import Shelf
 
 PRIOR_PRECISION = 1 / 100
@@ -23,7 +24,7 @@ class PaperTeacher:
 
     def __init__(self, work: Workspace, graph: Laplacian, classes: int, settings: Settings) -> None:
         self.work, self.graph, self.classes, self.settings = work, graph, classes, settings
-        self.degrees = graph.exact_degrees(work)
+        self.degrees = exact_degrees(work, graph)
         self.components = work.call(lambda: components(graph))
         self.diagonal = inverse_diagonal(work, graph, self.degrees, settings, self.components)
 
@@ -77,5 +78,5 @@ class PaperTeacher:
     def _potentials(self, labels: np.ndarray, count: int, shelf: Shelf) -> tuple[BalancedSources, Solution]:
         """Return G·1_C for each of `count` labels."""
         sources = BalancedSources.of(labels, count, self.components, self.degrees, self.graph.bounds, shelf)
-        system = self.graph.system(self.degrees, sources, count, self.settings.tolerance, shelf)
+        system = laplacian_system(self.graph, self.degrees, sources, count, self.settings.tolerance, shelf)
         return sources, solve(self.work, [system], shelf)[0]

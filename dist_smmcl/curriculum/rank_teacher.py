@@ -10,7 +10,7 @@ from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.loop import Assessment, Round
 from dist_smmcl.curriculum.paper_teacher import PRIOR_PRECISION
-from dist_smmcl.curriculum.problem import Problem
+from dist_smmcl.learners.problem import Problem
 from dist_smmcl.store import Ref, Shelf
 
 RELIABILITY_WEIGHT, LEAST_DIFFICULTY = 0.1, 0.2

@@ -7,13 +7,14 @@ import numpy as np
 
 from dist_smmcl.cluster.blocks import exchange, take
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.graph.cells import Index, build_index
-from dist_smmcl.graph.dataset import Dataset
+from dist_smmcl.config.settings import Settings
+from dist_smmcl.dataset.adjacency import Edges, Laplacian, Quality, build_laplacian
+from dist_smmcl.dataset.cells import Index, build_index
+from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.graph.distances import closest, neighbour_distances
-from dist_smmcl.graph.laplacian import Edges, Laplacian, build_laplacian, combine
-from dist_smmcl.graph.neighbours import Neighbours, Quality, extend_neighbours, find_neighbours
+from dist_smmcl.graph.laplacian import combine
+from dist_smmcl.graph.neighbours import Neighbours, extend_neighbours, find_neighbours
 from dist_smmcl.graph.weights import adaptive_weights, fit_bandwidths, gaussian_weights
-from dist_smmcl.settings import Settings
 from dist_smmcl.store import Ref, Shelf, fingerprint
 
 JOINT = "joint"

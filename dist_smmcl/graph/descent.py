@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dist_smmcl.graph.cells import Index
+from dist_smmcl.dataset.cells import Index
 from dist_smmcl.store import Ref, Shelf
 
 MOST_VALUES = 1 << 26

@@ -8,11 +8,12 @@ from msgspec import Struct
 
 from dist_smmcl.cluster.blocks import take
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.graph.cells import Index
+from dist_smmcl.config.settings import Settings
+from dist_smmcl.dataset.adjacency import Quality
+from dist_smmcl.dataset.cells import Index
 from dist_smmcl.graph.descent import MOST_VALUES, descent_neighbours
 from dist_smmcl.linalg.grouping import group_by
 from dist_smmcl.linalg.nearest import Nearest, nearest
-from dist_smmcl.settings import Settings
 from dist_smmcl.store import Ref, Shelf
 
 CANDIDATES = 5000
@@ -24,18 +25,6 @@ SAMPLE, DEPTH = 400, 4
 """The rows whose neighbours are found exactly, and how many times `n_neighbors` of those, per block."""
 RECALL_MARGIN = 0.02
 """Covers the error of a recall that is measured on SAMPLE rows."""
-
-
-class Quality(Struct, frozen=True):
-    """How a search went, measured against exact neighbours on a sample of rows."""
-
-    method: Literal["exact", "cells", "pynndescent", "given", "reranked"]
-    recall: float = 1.0
-    stretch: float = 0.0
-    """How much further away the neighbours found are than the true ones, on average."""
-
-    def suffices(self, settings: Settings) -> bool:
-        return self.recall >= settings.recall or self.stretch <= settings.stretch
 
 
 class Neighbours(Struct, frozen=True):

@@ -13,7 +13,7 @@ from numba import njit
 from scipy import sparse
 
 from dist_smmcl.errors import ConvergenceError
-from dist_smmcl.linalg.lanes import LANES, load, prefetch, splat, store, widen
+from dist_smmcl.linalg.simd import LANES, load, prefetch, splat, store, widen
 
 MAX_ITERATIONS = 20_000
 EDGES_AHEAD = 48

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from dist_smmcl.linalg.lanes import LANES, below, load, splat
+from dist_smmcl.linalg.simd import LANES, below, load, splat
 
 TILE_QUERIES, TILE_POINTS = 512, 512
 

@@ -7,9 +7,9 @@ from math import ceil
 from pathlib import PurePosixPath
 from typing import Any
 
+from dist_smmcl.config.request import Request
 from dist_smmcl.errors import InputError
-from dist_smmcl.inputs.locations import Location
-from dist_smmcl.request import Request
+from dist_smmcl.io.locations import Location
 from dist_smmcl.submission.pods import Pods
 from dist_smmcl.submission.portable import inputs_of, keys_of, outputs_of
 from dist_smmcl.submission.sizing import size_pods

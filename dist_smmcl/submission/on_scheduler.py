@@ -12,8 +12,8 @@ from distributed.utils import silence_logging_cmgr
 from distributed.versions import VersionMismatchWarning
 
 from dist_smmcl.cluster.engine import active_client, connect
+from dist_smmcl.config.request import Request
 from dist_smmcl.errors import InputError
-from dist_smmcl.request import Request
 from dist_smmcl.submission.ending import CANCELLED, Ending
 from dist_smmcl.submission.handle import Job, Status
 from dist_smmcl.submission.ledger import Ledger

@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import structs
 
+from dist_smmcl.config.request import INPUTS, OPTIONS, Request, make_request, read_job_file
 from dist_smmcl.errors import InputError
-from dist_smmcl.inputs.locations import Location, Spec
-from dist_smmcl.request import INPUTS, OPTIONS, Request, make_request, read_job_file
+from dist_smmcl.io.locations import Location, Spec
 
 _OUTPUTS = "store", "out"
 LONGEST_NAME = 22

@@ -8,10 +8,10 @@ from typing import Any
 
 from distributed import Client
 
+from dist_smmcl.config.request import Request
 from dist_smmcl.errors import EXPECTED, InputError, StoreError
-from dist_smmcl.inputs.locations import reading
-from dist_smmcl.request import Request
-from dist_smmcl.results.tables import check_target
+from dist_smmcl.io.locations import reading
+from dist_smmcl.io.output import check_target
 from dist_smmcl.store import Store, store_failures
 from dist_smmcl.submission.portable import inputs_of, outputs_of
 

@@ -14,12 +14,12 @@ from pathlib import Path
 
 from distributed import Client
 
-from dist_smmcl.batch import carry_out
 from dist_smmcl.cluster.engine import WORKER_WAIT_S
+from dist_smmcl.cluster.progress import progress_bars
+from dist_smmcl.config.request import Request
 from dist_smmcl.errors import EXPECTED, InputError, StoreError, exit_status
-from dist_smmcl.inputs.locations import redact
-from dist_smmcl.progress import progress_bars
-from dist_smmcl.request import Request
+from dist_smmcl.io.locations import redact
+from dist_smmcl.jobs.request import carry_out
 from dist_smmcl.submission.ending import Ending
 from dist_smmcl.submission.pods import RETRIES
 from dist_smmcl.submission.portable import portable_request

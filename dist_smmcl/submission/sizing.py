@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from math import ceil
 
-from dist_smmcl.batch import plan_request
 from dist_smmcl.cluster.engine import Capacity, Engine, parse_memory
 from dist_smmcl.cluster.plan import BUFFERS, GIB, RUNTIME, USABLE
+from dist_smmcl.config.request import Request
 from dist_smmcl.errors import InputError
-from dist_smmcl.request import Request
+from dist_smmcl.jobs.request import plan_request
 
 WORKERS, LARGEST_WORKER = 4, 8 * GIB
 """What the plan may use unless the user says otherwise."""

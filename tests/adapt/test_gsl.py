@@ -9,10 +9,13 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from dist_smmcl import GSL, Graph, InputError, adapt_job, job
+from dist_smmcl import GSL, Graph, InputError
 from dist_smmcl.cluster.engine import open_engine
-from dist_smmcl.inputs import as_collection, as_seeds
-from dist_smmcl.settings import Settings
+from dist_smmcl.config.settings import Settings
+from dist_smmcl.io import as_collection, as_seeds
+from dist_smmcl.jobs import adapt as adapt_job
+from dist_smmcl.jobs import label as job
+from dist_smmcl.jobs.workspace import open_workspace
 from tests.adapt.domains import shifted
 from tests.cases import communities
 
@@ -140,7 +143,7 @@ def test_soft_seeds_resume_and_leave_graphs_out(tmp_path):
     for reused in ([], ["adaptation", "scores"]):
         with (
             open_engine() as engine,
-            job.open_workspace(engine, job.plan_job(target, 4, Settings(), engine), tmp_path) as work,
+            open_workspace(engine, job.plan_job(target, 4, Settings(), engine), tmp_path) as work,
         ):
             labels, confidence = adapt_job.soft_seeds(work, source, as_seeds(LABELS, source.size), target, Settings())
         assert work.reused == reused

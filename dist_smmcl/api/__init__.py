@@ -1,0 +1,1 @@
+"""The estimators, and a finished run in Python."""

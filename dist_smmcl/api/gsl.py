@@ -1,0 +1,115 @@
+"""GSL as a scikit-learn estimator."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from dist_smmcl.api.conventions import named, new_rows, or_uniform
+from dist_smmcl.cluster.engine import open_engine
+from dist_smmcl.cluster.progress import progress_bars
+from dist_smmcl.config.settings import make_settings
+from dist_smmcl.io import Collection, Seeds, as_collection, as_seeds
+from dist_smmcl.jobs.adapt import SETTINGS, adapt, plan_adaptation
+from dist_smmcl.jobs.workspace import open_workspace
+from dist_smmcl.runs.rows import Rows
+from dist_smmcl.store import in_memory
+
+
+class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, BaseEstimator):
+    """Label one domain from the labels of another, by Guided Subspace Learning.
+
+    `fit` runs on the active Dask client if there is one, and otherwise on this process's threads. The fitted model
+    is one of the target domain, and treats every row on its own.
+
+    Parameters
+    ----------
+    preset : {"auto", "paper"}, default="auto"
+        The most accurate method, or the published one.
+    dtype, block_rows, random_state : default=None
+        The settings of `dist_smmcl.config.settings.Settings`. None takes the default.
+    store : path or URL, default=None
+        Where to keep the work, so that another `fit` resumes it and the command line can read the run.
+    verbose : bool, default=False
+        Show progress bars on standard error.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    transduction_ : ndarray of shape (target rows,)
+        Each target row's label. One that has no view has -1, or None if the classes are not numbers.
+    confidence_ : ndarray of shape (target rows,)
+    adaptation_ : Adaptation
+        The model. Its `approach` says what was done about the difference between the domains.
+    """
+
+    def __init__(
+        self,
+        preset: str = "auto",
+        *,
+        dtype: str | None = None,
+        block_rows: int | None = None,
+        random_state: int | None = None,
+        store: str | Path | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.preset, self.dtype, self.block_rows, self.random_state = preset, dtype, block_rows, random_state
+        self.store, self.verbose = store, verbose
+
+    def fit(self, X: Any, y: Any, *, X_target: Any = None, store: str | Path | None = None) -> GSL:
+        """Learn from the source `X`, its labels `y`, and the unlabelled `X_target`, which by default is `X`.
+
+        Each domain is one view or a list of views: NumPy, SciPy sparse, pandas, Dask or Zarr arrays. A row of NaN
+        lacks that view. Source rows whose label is missing, or is -1, are left out, unless the labels are just -1
+        and 1. `store` overrides the estimator's own.
+        """
+        settings = make_settings(**{name: getattr(self, name) for name in SETTINGS})
+        source = as_collection(X)
+        target = source if X_target is None else as_collection(X_target, "X_target")
+        seeds = _source_seeds(y, source.size)
+        with open_engine() as engine, progress_bars(self.verbose) as progress:
+            plan = plan_adaptation(source, target, len(seeds.classes), settings, engine)
+            with open_workspace(engine, plan, self.store if store is None else store, progress) as work:
+                run = adapt(work, source, seeds, target, settings)
+                assert run.adaptation is not None
+                self.classes_, self.adaptation_, rows = seeds.classes, in_memory(run.adaptation), Rows(run)
+                self.transduction_, self.confidence_ = named(self.classes_, rows.labels), rows.confidence
+        self.n_features_in_, self._n_features_out = sum(view.shape[1] for view in source.views), len(seeds.classes)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return target rows in the learned subspace, shape (rows, classes): P_tᵀx, one score per class."""
+        views = self._views(X)
+        return np.concatenate([scores for scores, _ in self.adaptation_.score_pieces(views)])
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return class probabilities, shape (rows, classes), for target rows. They are uniform without a view."""
+        views = self._views(X)
+        return or_uniform(self.adaptation_.probabilities(views))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return a label for each target row. One that has no view is marked as in `transduction_`."""
+        views = self._views(X)
+        codes = [np.where(present, scores.argmax(1), -1) for scores, present in self.adaptation_.score_pieces(views)]
+        return named(self.classes_, np.concatenate(codes))
+
+    def _views(self, X: Any) -> Collection:
+        check_is_fitted(self)
+        return new_rows(X, self.adaptation_.reductions)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _source_seeds(y: Any, size: int) -> Seeds:
+    """Labels of just −1 and 1 are the usual two classes: with −1 as unlabelled there would be nothing to learn."""
+    values = np.asarray(y)
+    if values.dtype.kind in "if" and np.array_equal(np.unique(values), [-1, 1]):
+        return replace(as_seeds(values > 0, size), classes=np.unique(values))
+    return as_seeds(y, size)

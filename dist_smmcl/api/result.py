@@ -1,0 +1,158 @@
+"""A finished run in Python: its labels, and all that the re-labelling loop does with it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from dist_smmcl.api.conventions import new_rows
+from dist_smmcl.cluster.progress import progress_bars
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.request import Request, make_request
+from dist_smmcl.errors import InputError
+from dist_smmcl.io import Collection, open_collection
+from dist_smmcl.jobs import label as job
+from dist_smmcl.jobs.request import carry_out, engine_for
+from dist_smmcl.jobs.workspace import open_workspace
+from dist_smmcl.runs.diff import Diff
+from dist_smmcl.runs.export import table_batches
+from dist_smmcl.runs.predict import prediction_batches
+from dist_smmcl.runs.record import Run
+from dist_smmcl.runs.review import can_review, judge_seeds, try_teachers
+from dist_smmcl.runs.rows import Rows
+from dist_smmcl.runs.status import describe_store
+from dist_smmcl.runs.suggest import batch_table
+from dist_smmcl.runs.summary import summarise
+from dist_smmcl.runs.suspects import suspects_table
+from dist_smmcl.store import HELD, Store, pruning, store_failures
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from dist_smmcl.runs.report import Report
+
+Files = str | Path | Sequence[str | Path]
+SUGGESTIONS = 100
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """A run, from `label`, `open_run` or a fitted estimator's `result_`.
+
+    Wherever `show` is taken, it names a table and its columns to put beside each id, as in `"items.csv#text"`.
+    """
+
+    run: Run
+    store: str | None = None
+    number: int | str | None = None
+    summary: str = ""
+    placement: Request = field(default_factory=lambda: Request(quiet=True))
+    """Where further work on the run is done."""
+
+    def __repr__(self) -> str:
+        return self.summary or summarise(self.run)
+
+    def to_frame(self, min_precision: float | None = None) -> "pd.DataFrame":
+        """Return the table that the command line writes. With `min_precision` it has the column `accepted`."""
+        with store_failures(self.store):
+            return pa.Table.from_batches(table_batches(self.run, min_precision)).to_pandas()
+
+    def predict(self, views: Any) -> "pd.DataFrame":
+        """Label new rows without a job. `views` are files or arrays, as the run had them."""
+        with store_failures(self.store):
+            return pa.Table.from_batches(prediction_batches(self.run, _collection(views, self.run))).to_pandas()
+
+    def diff(self, since: int | Result | None = None, show: Files = ()) -> Diff:
+        """Compare with an earlier run: by default the store's run before this one."""
+        if not isinstance(since, Result):
+            if self.store is None:
+                raise InputError("there is no store with earlier runs. Give `since` another result.")
+            with store_failures(self.store):
+                earlier = [
+                    each for each in Store(self.store).runs() if self.number == HELD or each < int(self.number or 0)
+                ]
+            if since is None and not earlier:
+                raise InputError(f"{self.store} has no run before {self.number}. Label again with new seeds or rows.")
+            since = open_run(self.store, earlier[-1] if since is None else since)
+        with store_failures(self.store):
+            return Diff(since.run, self.run, _texts(show))
+
+    def suggest(self, count: int | None = None, audit: int = 0, show: Files = ()) -> "pd.DataFrame":
+        """Return `audit` random rows and `count` suggested ones to label: by default 100, or none beside an audit."""
+        return self.batch_table(count, audit, show).to_pandas()
+
+    def suspects(self, show: Files = ()) -> "pd.DataFrame":
+        """Return the seeds, the most likely to be wrong first."""
+        return self.suspects_table(show).to_pandas()
+
+    def report(self, show: Files = ()) -> "Report":
+        """Return the HTML report, which a notebook shows inline."""
+        from dist_smmcl.runs.report import make_report
+
+        with self._workspace(writes=True) as work:
+            review = (judge_seeds(work, self.run), try_teachers(work, self.run)) if can_review(self.run) else None
+            return make_report(work, self.run, self.number, review, _texts(show))
+
+    def batch_table(self, count: int | None, audit: int, show: Files) -> pa.Table:
+        count = (0 if audit else SUGGESTIONS) if count is None else count
+        with self._workspace(writes=False) as work:
+            return batch_table(work, self.run, count, audit, _texts(show))
+
+    def suspects_table(self, show: Files) -> pa.Table:
+        if not can_review(self.run):
+            raise InputError("this run has no seeds to check against each other. Label with seeds of two classes.")
+        with self._workspace(writes=True) as work:
+            return suspects_table(Rows(self.run), judge_seeds(work, self.run), _texts(show))
+
+    @contextmanager
+    def _workspace(self, writes: bool) -> Iterator[Workspace]:
+        with engine_for(self.placement) as engine, progress_bars(writes and not self.placement.quiet) as progress:
+            plan = job.plan_job(self.run.dataset, len(self.run.classes), self.run.settings, engine)
+            location = self.store if writes else None
+            with store_failures(self.store), open_workspace(engine, plan, location, progress) as work:
+                yield work
+
+
+def label(**options: Any) -> Result:
+    """Run a job from files. The options are the keys of a job file, such as `views`, `labels`, `store` and `out`."""
+    request = make_request(options, "label()")
+    with progress_bars(not request.quiet) as progress:
+        outcome = carry_out(request, progress, keep=True)
+    store = Store(request.store).location if request.store else None
+    return Result(outcome.run, store, outcome.number, outcome.summary, request)
+
+
+def open_run(store: str | Path, number: int | str | None = None) -> Result:
+    """Return a run of a store: by default the latest, or with "held" the one that a gate held back."""
+    with store_failures(store):
+        opened = Store(store)
+        number = opened.latest() or None if number is None else number
+        return Result(opened.run(Run, number), opened.location, number)
+
+
+def status(store: str | Path) -> str:
+    """Describe a store's runs and live jobs."""
+    with store_failures(store):
+        return describe_store(Store(store))
+
+
+def prune(store: str | Path, keep: int) -> pruning.Pruned:
+    """Delete all but the latest `keep` runs, and what only they, or unfinished jobs, had written."""
+    with store_failures(store):
+        return pruning.prune(Store(store), keep)
+
+
+def _texts(files: Files) -> list[str]:
+    return [str(each) for each in ([files] if isinstance(files, str | Path) else files)]
+
+
+def _collection(views: Any, run: Run) -> Collection:
+    first = views[0] if isinstance(views, list | tuple) and views else views
+    return (
+        open_collection(_texts(views))
+        if isinstance(first, str | Path)
+        else new_rows(views, (run.adaptation or run.dataset).reductions)
+    )

@@ -1,0 +1,1 @@
+"""From users' views to the stored data set: scaling, joining, and adding rows."""

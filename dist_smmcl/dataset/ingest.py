@@ -1,0 +1,193 @@
+"""The ingest stage: users' views become a data set."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from msgspec import structs
+from scipy import sparse
+
+from dist_smmcl.cluster.blocks import even_bounds, exchange
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.settings import Settings
+from dist_smmcl.dataset.adjacency import Edges, Laplacian, Quality, build_laplacian
+from dist_smmcl.dataset.cells import fit_cells, sample_size
+from dist_smmcl.dataset.joining import Joining, fit_joining
+from dist_smmcl.dataset.record import Batch, Dataset, Segment, id_arrays
+from dist_smmcl.dataset.reduction import Reduction, fit_reduction
+from dist_smmcl.dataset.scan import Part, Sample, Survey, batch_key, read_pieces, survey
+from dist_smmcl.errors import InputError
+from dist_smmcl.io import Collection, View
+from dist_smmcl.linalg.nearest import nearest
+from dist_smmcl.store import Ref, Shelf, digest, fingerprint
+
+PCA_ROWS = 6000
+SAMPLE_VALUES = 1 << 26
+
+
+def ingest(work: Workspace, collection: Collection, settings: Settings) -> Dataset:
+    """Return the data set for these views: from the store if their content is there, else built and committed."""
+    size, blocks = collection.size, work.plan.blocks
+    sample = np.sort(
+        np.random.default_rng(settings.random_state).choice(size, sample_rows(collection, blocks), replace=False)
+    )
+    with work.scratch() as scratch:
+        with work.timed("read"):
+            surveys = [
+                survey(work, view, size, blocks, sample[: 0 if view.is_graph else None], scratch)
+                for view in collection.views
+            ]
+        views = [each.key for each in surveys]
+        key = fingerprint(views, digest(*id_arrays(collection.ids)), blocks, reduction_settings(settings))
+
+        def build(shelf: Shelf) -> Dataset:
+            featured = [each for each in surveys if not each.view.is_graph]
+            reductions, joining, centroids, cuts = _fit(
+                work, [each.sample for each in featured], sample, size, settings, shelf
+            )
+            names = [each.view.name for each in featured]
+            empty = Dataset(key, reduction_settings(settings), names, reductions, joining, centroids, [], [])
+            segment = reduce_rows(work, featured, empty, cuts, collection, blocks, shelf)
+            # Later stages work with positions, and another machine's rounding can order the rows differently.
+            ordered = fingerprint(key, digest(*(block.get() for block in segment.rows)))
+            columns = [list(each.view.columns) for each in featured]
+            batch = Batch(batch_key(views, collection.ids), size, blocks, list(collection.sources))
+            dataset = structs.replace(empty, key=ordered, segments=[segment], batches=[batch], column_names=columns)
+            dataset.given.extend(
+                _given_graph(work, each, dataset, settings, shelf) for each in surveys if each.view.is_graph
+            )
+            return dataset
+
+        return work.stage("dataset", key, Dataset, build)
+
+
+def widest(collection: Collection) -> int:
+    return max((view.shape[1] for view in collection.views if not view.sparse), default=1)
+
+
+def sample_rows(collection: Collection, blocks: int) -> int:
+    """Return the size of the sample that reductions and cells are fitted on."""
+    wanted = max(PCA_ROWS, sample_size(collection.size, blocks))
+    return min(collection.size, wanted, max(SAMPLE_VALUES // widest(collection), 500))
+
+
+def reduction_settings(settings: Settings) -> dict[str, str | int]:
+    """Return the settings that a data set's features depend on."""
+    return {name: getattr(settings, name) for name in ("scaling", "dimensions", "dtype", "random_state")}
+
+
+def _fit(
+    work: Workspace, samples: Sequence[Sample], sampled: np.ndarray, size: int, settings: Settings, shelf: Shelf
+) -> tuple[list[Reduction], Joining, Ref, list[int]]:
+    """Fit all that is fixed for a data set on the sample: reductions, their joining, and the cells."""
+    blocks = work.plan.blocks
+
+    def fit_view(sample: Sample) -> tuple[Reduction, np.ndarray, np.ndarray]:
+        if not len(sample.rows):
+            raise InputError(f"{sample.origin}: nearly every row is empty or zero. Leave this view out.")
+        reduction = fit_reduction(sample.values(max(round(len(sample.rows) / PCA_ROWS), 1)), settings, shelf)
+        reduced = np.concatenate([reduction.apply(piece.get()) for piece in sample.pieces])
+        present = np.isin(sampled, sample.rows)
+        return reduction, _scattered(reduced[np.argsort(sample.rows)], present), present
+
+    fitted = work.map(fit_view, samples)
+    views, present = [each[1] for each in fitted], _side_by_side([each[2] for each in fitted], len(sampled))
+    joining = fit_joining(work, views, present, settings, shelf)
+
+    def cells() -> tuple[Ref, list[int]]:
+        if not views:  # graphs alone: one cell per block, by row number
+            return shelf.put(np.zeros((blocks, 0), settings.dtype)), list(range(blocks + 1))
+        joined = joining.apply(views, present)[present.any(1)]
+        centroids, cuts = fit_cells(joined, size, blocks, np.random.default_rng(settings.random_state))
+        return shelf.put(centroids), cuts
+
+    return [each[0] for each in fitted], joining, *work.call(cells)
+
+
+def reduce_rows(
+    work: Workspace,
+    surveys: Sequence[Survey],
+    dataset: Dataset,
+    cuts: list[int],
+    collection: Collection,
+    blocks: int,
+    shelf: Shelf,
+    first_row: int = 0,
+) -> Segment:
+    """Reduce and join every row as the data set does, and move it to the block of its cell. Blocks cut at `cuts`."""
+    reductions, joining, centroids = dataset.reductions, dataset.joining, dataset.centroids
+    bounds, ids = even_bounds(collection.size, blocks), list(map(shelf.put, id_arrays(collection.ids)))
+
+    def send(source: tuple[int, list[Callable[[], tuple[np.ndarray, np.ndarray]]]]) -> tuple[np.ndarray, ...]:
+        block, readers = source
+        views, rows = [read() for read in readers], np.arange(bounds[block], bounds[block + 1], dtype=np.int32)
+        present = _side_by_side([mask for _, mask in views], len(rows))
+        features = joining.apply([values for values, _ in views], present)
+        cells = nearest(features, centroids.get())[:, 0] if views else np.full(len(rows), block, np.int32)
+        return cells, rows + first_row, features, present
+
+    def receive(_: int, *arrays: np.ndarray) -> tuple[int, list[Ref]]:
+        return len(arrays[0]), [shelf.put(array) for array in arrays]
+
+    with work.scratch() as scratch:
+        readers = [block_readers(work, *each, bounds, scratch) for each in zip(surveys, reductions, strict=True)]
+        sources = [(block, [view[block] for view in readers]) for block in range(len(bounds) - 1)]
+        placed = [block for block in exchange(work, sources, send, cuts, receive) if block[0]]
+    cells, rows, features, present = (list(column) for column in zip(*(refs for _, refs in placed), strict=True))
+    return Segment([count for count, _ in placed], rows, features, cells, present, ids)
+
+
+def block_readers(
+    work: Workspace, survey: Survey, reduction: Reduction, bounds: list[int], shelf: Shelf
+) -> list[Callable[[], tuple[np.ndarray, np.ndarray]]]:
+    """Return, for each block of the collection's rows, a function for their reduced values and who has them."""
+    if isinstance(survey.parts[0].rows, slice):
+        return [partial(_reduced, part, reduction) for part in survey.parts]
+
+    def send(part: Part) -> tuple[np.ndarray, np.ndarray]:
+        values, present = _reduced(part, reduction)
+        return np.asarray(part.rows)[present], values[present]
+
+    def receive(block: int, rows: np.ndarray, values: np.ndarray) -> Callable[[], tuple[np.ndarray, np.ndarray]]:
+        present = np.isin(np.arange(bounds[block], bounds[block + 1]), rows)
+        aligned = shelf.put(_scattered(values, present), cached=False)
+        return lambda: (aligned.get(), present)
+
+    return exchange(work, survey.parts, send, bounds, receive)
+
+
+def reduce_whole(view: View, reduction: Reduction, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a view's reduced rows at their places among `size` rows, and a mask of the rows that have it."""
+    full, present = np.zeros((size, reduction.width), reduction.factors.get().dtype), np.zeros(size, bool)
+    places = np.arange(view.shape[0]) if view.rows is None else view.rows
+    for values, has in read_pieces(view):
+        at, places = places[: len(has)], places[len(has) :]
+        full[at], present[at] = reduction.apply(values), has
+    return full, present
+
+
+def _reduced(part: Part, reduction: Reduction) -> tuple[np.ndarray, np.ndarray]:
+    values, present = zip(*((reduction.apply(values), present) for values, present in part.read()), strict=True)
+    return np.concatenate(values), np.concatenate(present)
+
+
+def _given_graph(work: Workspace, survey: Survey, dataset: Dataset, settings: Settings, shelf: Shelf) -> Laplacian:
+    with work.scratch() as scratch:
+        positions = scratch.put(dataset.positions())
+
+        def edges(part: Part) -> Edges:
+            links = sparse.vstack([values for values, _ in part.read()], "coo")
+            return positions.get()[part.rows][links.row], positions.get()[links.col], links.data.astype(settings.dtype)
+
+        return build_laplacian(work, survey.view.name, survey.parts, edges, dataset.bounds, Quality("given"), shelf)
+
+
+def _scattered(values: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """Return `values` at the rows that `present` marks, and zeros at the others."""
+    full = np.zeros((len(present), values.shape[1]), values.dtype)
+    full[present] = values
+    return full
+
+
+def _side_by_side(masks: Sequence[np.ndarray], rows: int) -> np.ndarray:
+    return np.array(masks, bool).reshape(len(masks), rows).T

@@ -1,0 +1,156 @@
+"""The data set as the store keeps it: reduced views side by side, in segments of rows ordered by cell.
+
+A row's *position* is its place in that order. Everything from here on works with positions.
+"""
+
+from itertools import accumulate, pairwise
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+
+from dist_smmcl.dataset.adjacency import Laplacian
+from dist_smmcl.dataset.cells import Index
+from dist_smmcl.dataset.joining import Joining
+from dist_smmcl.dataset.reduction import Reduction
+from dist_smmcl.io import Collection
+from dist_smmcl.io.batches import matched
+from dist_smmcl.store import Ref
+
+
+class Segment(Struct, frozen=True):
+    """The rows of one ingest, or of a few small ones, in blocks."""
+
+    sizes: list[int]
+    rows: list[Ref]
+    """The row number, in the user's order, at each position."""
+    features: list[Ref]
+    cells: list[Ref]
+    present: list[Ref]
+    """Which views each row has, shape (rows, views)."""
+    ids: list[Ref]
+    """The offsets and UTF-8 bytes of the ids, in the user's order. Empty when rows are numbered."""
+
+    def id_array(self) -> pa.Array:
+        ends, text = (ref.get() for ref in self.ids)
+        return pa.LargeStringArray.from_buffers(len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(text))
+
+
+class Batch(Struct, frozen=True):
+    """Rows that arrived together."""
+
+    key: str
+    """Of their content, when it is read in `blocks` parts."""
+    size: int
+    blocks: int
+    sources: list[str]
+
+
+class Growth(Struct, frozen=True):
+    """Of a data set that was made by appending."""
+
+    parent: str
+    """The key of the data set without the last batch, whose graphs can be extended."""
+    strays: int
+    """Appended rows that are unlike those which the reductions and cells were fitted on."""
+
+
+class Dataset(Struct, frozen=True):
+    key: str
+    settings: dict[str, str | int]
+    """Those that the features depend on."""
+    names: list[str]
+    """The views that have columns in `features`."""
+    reductions: list[Reduction]
+    joining: Joining
+    centroids: Ref
+    segments: list[Segment]
+    given: list[Laplacian]
+    """The views that came as graphs."""
+    unvetted: Dataset | None = None
+    """The data set as it was ingested, if the seeds have changed which views are muted."""
+    batches: list[Batch] = []
+    growth: Growth | None = None
+    column_names: list[list[str]] = []
+    """Of each view as it came, if it came as a table."""
+
+    @property
+    def bounds(self) -> list[int]:
+        return [0, *accumulate(size for segment in self.segments for size in segment.sizes)]
+
+    @property
+    def size(self) -> int:
+        return self.bounds[-1]
+
+    @property
+    def features(self) -> list[Ref]:
+        return [block for segment in self.segments for block in segment.features]
+
+    @property
+    def columns(self) -> list[slice]:
+        """The columns of each view in `features`."""
+        ends = list(accumulate(reduction.width for reduction in self.reductions))
+        return [slice(end - reduction.width, end) for end, reduction in zip(ends, self.reductions, strict=True)]
+
+    def view_weights(self) -> dict[str, float]:
+        """Return each view's share by name: zero for noise, and split between copies. A graph counts as one view."""
+        weights = self.joining.weights
+        weights = np.append(weights / weights.max(initial=1e-30), np.ones(len(self.given)))
+        return dict(
+            zip(self.names + [graph.name for graph in self.given], (weights / weights.sum()).tolist(), strict=True)
+        )
+
+    def rows(self) -> np.ndarray:
+        """Return the user's row number at each position."""
+        return np.concatenate([block.get() for segment in self.segments for block in segment.rows])
+
+    def positions(self) -> np.ndarray:
+        """Return the position of each of the user's rows."""
+        return inverse(self.rows())
+
+    def present(self) -> np.ndarray:
+        return np.concatenate([block.get() for segment in self.segments for block in segment.present])
+
+    def index(self) -> Index:
+        """Return the joined views as a space to search."""
+        cells = [block for segment in self.segments for block in segment.cells]
+        return Index(self.centroids, self.features, cells, [_Run(*pair) for pair in pairwise(self.bounds)])
+
+    def ids(self) -> pa.Array | None:
+        return pa.concat_arrays([segment.id_array() for segment in self.segments]) if self.segments[0].ids else None
+
+    def matched(self, rows: Collection) -> Collection:
+        """Return new rows with their views and columns arranged as these were."""
+        return matched(rows, self.names, [each.input_width for each in self.reductions], self.column_names)
+
+    def continues(self, other: Dataset) -> bool:
+        """Whether this is `other`, with or without further batches."""
+        if not other.batches:  # it was stored before batches were recorded, and has no key as one
+            return not self.batches or not self.batches[0].key
+        keys, others = ([batch.key for batch in each.batches] for each in (self, other))
+        return keys[: len(others)] == others
+
+
+class _Run(Ref):
+    """Consecutive positions, which need no storing."""
+
+    def __init__(self, start: int, stop: int) -> None:
+        self.start, self.stop = start, stop
+
+    def get(self) -> np.ndarray:
+        return np.arange(self.start, self.stop, dtype=np.int32)
+
+
+def id_arrays(ids: pa.Array | None) -> list[np.ndarray]:
+    """Return ids in the form that a segment keeps."""
+    if ids is None:
+        return []
+    _, offsets, text = ids.buffers()
+    ends = np.frombuffer(offsets, np.int64)[ids.offset : ids.offset + len(ids) + 1]
+    return [ends - ends[0], np.frombuffer(text, np.uint8)[ends[0] : ends[-1]]]
+
+
+def inverse(permutation: np.ndarray) -> np.ndarray:
+    result = np.empty_like(permutation)
+    result[permutation] = np.arange(len(permutation), dtype=permutation.dtype)
+    return result

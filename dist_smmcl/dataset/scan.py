@@ -1,0 +1,133 @@
+"""The first pass over users' views: validate and hash every row, and keep a sample to fit the reductions on."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from dist_smmcl.cluster.blocks import even_bounds, spans
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.dataset.record import id_arrays
+from dist_smmcl.errors import InputError
+from dist_smmcl.io import Collection, View
+from dist_smmcl.io.values import Block
+from dist_smmcl.store import Ref, Shelf, SparseRef, digest, fingerprint
+
+READ_VALUES = 1 << 24
+WIDE = 128
+"""In a sparse view, or one with more columns than this, a row of zeros says nothing and counts as missing."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """Consecutive rows of a view, as the survey found them."""
+
+    view: View
+    rows: np.ndarray | slice
+    """Their collection rows."""
+    digests: list[str]
+
+    def read(self) -> Iterator[tuple[Block, np.ndarray]]:
+        """Yield the rows again, in pieces, with a mask of those that have the view."""
+        for expected, (values, present) in zip(self.digests, read_pieces(self.view), strict=True):
+            if _digest(values, present) != expected:
+                raise InputError(f"{self.view.origin} changed while the job was reading it. Run the job again.")
+            yield values, present
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The sampled rows that have a view."""
+
+    origin: str
+    rows: np.ndarray
+    """Their collection rows, in the order of `pieces`."""
+    pieces: list[Ref | SparseRef]
+
+    def values(self, step: int) -> Block:
+        """Return every `step`-th row."""
+        pieces = [piece.get()[::step] for piece in self.pieces]
+        return sparse.vstack(pieces, "csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)
+
+
+@dataclass(frozen=True)
+class Survey:
+    view: View
+    key: str
+    parts: list[Part]
+    sample: Sample
+
+
+def survey(work: Workspace, view: View, size: int, blocks: int, sample: np.ndarray, shelf: Shelf) -> Survey:
+    """Read a view once. `sample` holds ascending collection rows, and `size` is the number of them all."""
+    rows, shares = _placement(view, size, blocks)
+    parts = [view.part(share.start, share.stop) for share in shares]
+    places = [share if rows is None else rows[share] for share in shares]
+
+    def read(part: View, place: np.ndarray | slice) -> tuple[list[str], np.ndarray, Ref | SparseRef]:
+        numbers = np.arange(place.start, place.stop) if isinstance(place, slice) else place
+        wanted, digests, kept, start = np.isin(numbers, sample), [], [], 0
+        for values, present in read_pieces(part):
+            digests.append(_digest(values, present))
+            mask = wanted[start : start + len(present)]
+            mask &= present
+            kept.append(values[np.flatnonzero(mask)])
+            start += len(present)
+        piece = (
+            shelf.put_sparse(sparse.vstack(kept, "csr"))
+            if part.sparse
+            else shelf.put(np.concatenate(kept), cached=False)
+        )
+        return digests, numbers[wanted], piece
+
+    digests, sampled, pieces = zip(*work.map(read, parts, places), strict=True)
+    found = Sample(view.origin, np.concatenate(sampled), list(pieces))
+    return Survey(view, _view_key(view, rows, digests), list(map(Part, parts, places, digests, strict=True)), found)
+
+
+def batch_key(view_keys: Sequence[str], ids: pa.Array | None) -> str:
+    return fingerprint(view_keys, digest(*id_arrays(ids)))
+
+
+def content_key(collection: Collection, blocks: int, map_parts: Callable[..., Iterable[Any]] = map) -> str:
+    """Return the `batch_key` that surveys of the views would lead to."""
+    keys = []
+    for view in collection.views:
+        rows, shares = _placement(view, collection.size, blocks)
+        parts = [view.part(share.start, share.stop) for share in shares]
+        digests = map_parts(lambda part: [_digest(*piece) for piece in read_pieces(part)], parts)
+        keys.append(_view_key(view, rows, list(digests)))
+    return batch_key(keys, collection.ids)
+
+
+def read_pieces(view: View) -> Iterator[tuple[Block, np.ndarray]]:
+    rows, width = view.shape
+    step = max(rows if view.sparse else READ_VALUES // width, 1)
+    for start in range(0, rows, step):
+        values, present = view.read(start, min(start + step, rows))
+        if isinstance(values, sparse.csr_array):
+            present = present & (abs(values).sum(1) > 0)
+        elif width > WIDE:
+            doubtful = np.flatnonzero(~values[:, :WIDE].any(1))
+            present = present.copy()
+            present[doubtful] &= values[doubtful].any(1)
+        yield values, present
+
+
+def _placement(view: View, size: int, blocks: int) -> tuple[np.ndarray | None, list[slice]]:
+    """Return the collection rows of a view's rows, unless they are the same, and the parts that tasks read."""
+    rows = view.rows if view.rows is not None or view.shape[0] == size else np.arange(view.shape[0])
+    return rows, spans(even_bounds(view.shape[0], min(blocks, view.shape[0])))
+
+
+def _view_key(view: View, rows: np.ndarray | None, digests: Sequence[list[str]]) -> str:
+    return fingerprint(view.name, view.is_graph, digests, None if rows is None else digest(rows))
+
+
+def _digest(values: Block, present: np.ndarray) -> str:
+    if isinstance(values, sparse.csr_array):
+        return digest(np.array(values.shape), values.indptr, values.indices, values.data, present)
+    return digest(values, present)

@@ -1,0 +1,68 @@
+"""Views that agree with no other view are noise, or tell something new. Only the seeds can say which."""
+
+import numpy as np
+from msgspec import structs
+
+from dist_smmcl.cluster.blocks import take
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.dataset.joining import variances_of
+from dist_smmcl.dataset.record import Dataset
+from dist_smmcl.linalg.grouping import group_sums
+from dist_smmcl.store import Shelf, fingerprint
+
+SEEDS, SHUFFLES = 2000, 100
+INFORMATIVE, CONVINCING = 2.5, 4.0
+"""In standard deviations above chance: enough to keep a view, and enough to mute the others for its sake."""
+
+
+def vet_views(work: Workspace, dataset: Dataset, seeds: np.ndarray, random_state: int) -> Dataset:
+    """Return the data set with those views muted that neither another view nor the seeds vouch for."""
+    joining, features, vouched = dataset.joining, dataset.features, np.array(dataset.joining.vouched, bool)
+    if vouched.all():
+        return dataset
+    rng = np.random.default_rng(random_state)
+    rows = rng.permutation(np.flatnonzero(seeds >= 0))[:SEEDS]
+    points, present = take(work, lambda block: features[block].get(), dataset.bounds, rows), dataset.present()[rows].T
+    evidence = np.array(
+        [
+            _class_evidence(points[has, columns], seeds[rows][has], rng)
+            for columns, has in zip(dataset.columns, present, strict=True)
+        ]
+    )
+    kept = vouched | (evidence > INFORMATIVE) if vouched.any() or evidence.max() > CONVINCING else vouched
+    variances = variances_of(kept, np.array(joining.copies))
+    if variances == joining.variances:
+        return dataset
+    key = fingerprint(dataset.key, variances)
+
+    def build(shelf: Shelf) -> Dataset:
+        rejoined, factors = joining.rescaled(variances, shelf)
+        segments = [
+            structs.replace(
+                segment, features=work.map(lambda block: shelf.put(block.get() * factors), segment.features)
+            )
+            for segment in dataset.segments
+        ]
+        centroids = shelf.put(dataset.centroids.get() * factors)
+        growth = dataset.growth and structs.replace(
+            dataset.growth, parent=fingerprint(dataset.growth.parent, variances)
+        )
+        return structs.replace(
+            dataset, key=key, joining=rejoined, centroids=centroids, segments=segments, unvetted=dataset, growth=growth
+        )
+
+    return work.stage("dataset vetted", key, Dataset, build)
+
+
+def _class_evidence(points: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> float:
+    """Return how far the scatter between classes exceeds that of shuffled labels, in standard deviations."""
+    counts = np.bincount(labels)
+    if counts.max(initial=0) < 2:
+        return 0.0
+    centred = points - points.mean(0, dtype=float)
+
+    def between(labels: np.ndarray) -> float:
+        return float(np.square(group_sums(centred, labels, len(counts))).sum(1) @ (1 / np.maximum(counts, 1)))
+
+    chance = np.array([between(rng.permutation(labels)) for _ in range(SHUFFLES)])
+    return float((between(labels) - chance.mean()) / (chance.std() + 1e-6 * chance.mean() + 1e-300))

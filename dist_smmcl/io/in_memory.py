@@ -1,0 +1,154 @@
+"""The estimator's arguments as a collection and its seeds. Rows are matched by position."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dist_smmcl.errors import InputError
+from dist_smmcl.io.collection import Collection, join
+from dist_smmcl.io.opened import Source
+from dist_smmcl.io.readers import Array, reader_of
+from dist_smmcl.io.seeds import Seeds, look_alikes, require_classes
+from dist_smmcl.io.views import View
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Marks a square matrix as edge weights between the rows."""
+
+    adjacency: Any
+
+
+@dataclass(frozen=True)
+class Features:
+    """Marks a matrix as features, even if it looks like a graph."""
+
+    matrix: Any
+
+
+def as_collection(X: Any, name: str = "X") -> Collection:
+    """Return one array, or a list of arrays, as views. A list of rows of numbers is one view."""
+    if isinstance(X, list | tuple) and (not X or any(map(_is_matrix, X))):
+        return join([_source(view, f"view{number}", f"{name}[{number}]") for number, view in enumerate(X)])
+    return join([_source(X, "view0", name)])
+
+
+def as_seeds(y: Any, size: int, audit: Any = None, optional: bool = False, name: str = "y") -> Seeds:
+    """Return the labelled rows of `y`. `audit` is a mask, or row numbers, of those to withhold.
+
+    Seeds that are `optional` may be few or none.
+    """
+    if y is None and optional:
+        y = np.full(size, -1)
+    if y is None:
+        raise InputError(
+            f"This estimator requires {name} to be passed, but the target {name} is None. Give one label per row."
+        )
+    values, labelled = _labels(y)
+    if values.shape != (size,):
+        raise InputError(
+            f"{name} has shape {values.shape}, but the views have {size:,} rows. Give one label for each row."
+        )
+    rows = np.flatnonzero(labelled)
+    try:
+        classes, codes = np.unique(values[rows], return_inverse=True)
+    except TypeError:
+        raise InputError(f"{name} mixes text and numbers. Use one kind, with None for unlabelled rows.") from None
+    seeds = Seeds(rows, codes.astype(np.int32), classes, _audit_mask(audit, labelled)[rows], [], look_alikes(classes))
+    if not optional:
+        require_classes(seeds, name)
+    return seeds
+
+
+def _is_matrix(item: Any) -> bool:
+    if isinstance(item, list | tuple):
+        return bool(item) and np.ndim(item[0]) > 0
+    return isinstance(item, Graph | Features) or len(getattr(item, "shape", ())) > 1
+
+
+def _source(view: Any, name: str, origin: str) -> Source:
+    data = view.adjacency if isinstance(view, Graph) else view.matrix if isinstance(view, Features) else view
+    array = _as_array(data, origin)
+    if len(array.shape) < 2:
+        raise InputError(
+            f"{origin}: has shape {array.shape}, but a view is a 2D array with one row for each item. "
+            "Reshape your data with `.reshape(-1, 1)` if it has a single feature."
+        )
+    reader = reader_of(array, origin)
+    columns = tuple(map(str, getattr(data, "columns", ())))
+    return Source(
+        View(name, origin, reader, isinstance(view, Graph), columns=columns),
+        may_be_graph=not isinstance(view, Features),
+    )
+
+
+def _as_array(data: Any, origin: str) -> Array:
+    library = type(data).__module__.partition(".")[0]
+    if library == "zarr" or sparse.issparse(data):
+        return data
+    if library == "dask":
+        array = data.to_dask_array(lengths=True) if hasattr(data, "to_dask_array") else data
+        return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+    try:
+        if library == "pandas":
+            if hasattr(data, "sparse") and data.ndim == 2 and all(kind.fill_value == 0 for kind in data.dtypes):
+                return data.sparse.to_coo()
+            array = data.to_numpy()
+            return data.to_numpy(float, na_value=np.nan) if array.dtype == object else array
+        array = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
+        return array.astype(float) if array.dtype == object else array
+    except ValueError as error:
+        raise InputError(
+            f"{origin}: is not a table of numbers ({error}). Leave out ids, text and ragged rows."
+        ) from None
+
+
+def _labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return `y` as an array, and a mask of its labelled rows."""
+    values = np.asarray(y)
+    if values.dtype.kind == "U" and isinstance(y, list | tuple):  # NumPy would spell a NaN among text as 'nan'.
+        values = values if all(isinstance(label, str) for label in y) else np.array(y, object)
+    if values.ndim == 2 and values.shape[1] == 1:
+        from sklearn.utils import column_or_1d
+
+        values = column_or_1d(values, warn=True)
+    if values.dtype.kind in "iu":
+        return values, values != -1
+    if values.dtype.kind == "f":
+        labelled = ~np.isnan(values) & (values != -1)
+        if (odd := labelled & (np.isinf(values) | (values != np.round(values)))).any():
+            raise InputError(
+                f"y, row {odd.argmax()}: {values.flat[odd.argmax()]} is not a class (Unknown label type: continuous). "
+                "Use whole numbers or text."
+            )
+        nullable = getattr(y, "dtype", None)  # pandas hands over integers with gaps as floats.
+        if nullable is not None and nullable.kind in "iu":
+            values = np.where(labelled, values, 0).astype(getattr(nullable, "numpy_dtype", np.int64))
+        return values, labelled
+    if values.dtype.kind in "USb":
+        return values, np.ones(values.shape, bool) if values.dtype == bool else np.strings.str_len(values) > 0
+
+    import pandas as pd
+
+    labelled = ~pd.isna(values)
+    labelled[labelled] = (values[labelled] != "") & (values[labelled] != -1)
+    return values, labelled
+
+
+def _audit_mask(audit: Any, labelled: np.ndarray) -> np.ndarray:
+    size = len(labelled)
+    mask = np.zeros(size, bool)
+    marks = np.asarray([] if audit is None else audit)
+    if marks.dtype == bool and marks.shape == (size,):
+        mask = marks
+    elif marks.dtype.kind in "iu" and ((marks >= 0) & (marks < size)).all() and len(np.unique(marks)) == marks.size:
+        mask[marks] = True
+    elif marks.size:
+        raise InputError(
+            f"audit must be a boolean mask of {size:,} rows, or distinct row numbers from 0 to {size - 1}."
+        )
+    if (unlabelled := mask & ~labelled).any():
+        raise InputError(f"audit marks row {unlabelled.argmax()}, which has no label in y. Label it, or unmark it.")
+    return mask

@@ -1,0 +1,218 @@
+"""Writes a table as CSV, TSV, Parquet or Zarr, a batch at a time, and puts it in place only once it is complete."""
+
+import json
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from dist_smmcl.errors import InputError
+from dist_smmcl.io import arrow
+from dist_smmcl.io.formats.formulas import protect
+from dist_smmcl.io.locations import Location, redact
+
+_MARK = "dist_smmcl_table"
+"""The attribute, listing the columns, by which a Zarr group is known to be our output and so may be replaced."""
+_ZARR_CHUNK_ROWS = 2**18
+
+
+def check_target(target: str) -> None:
+    """Raise an InputError if a table cannot be written to `target`."""
+    _check(target, _WRITERS)
+
+
+def check_page(target: str) -> None:
+    _check(target, (".html", ".htm"))
+
+
+def write_page(html: str, target: str) -> None:
+    check_page(target)
+    _replace(target, lambda draft: draft.write_text(html, "utf-8"))
+
+
+def _check(target: str, suffixes: Collection[str]) -> None:
+    location = Location.of(target)
+    suffix = _suffix(location)
+    if suffix not in suffixes:
+        raise InputError(f"{location.origin}: the output's name must end in one of {', '.join(suffixes)}.")
+    if location.is_local:
+        path = Path(location.path).resolve()
+        if not path.parent.is_dir():
+            raise InputError(f"{location.origin}: the folder {path.parent} does not exist. Create it first.")
+        if not os.access(path.parent, os.W_OK):
+            raise InputError(f"{location.origin}: the folder {path.parent} is not writable. Choose another.")
+        if not path.exists() or (path.is_file() and suffix != ".zarr"):
+            return
+    try:
+        is_free = _is_replaceable(location)
+    except Exception as error:  # Each file system has its own types of error.
+        raise InputError(f"{location.origin}: cannot be reached ({redact(str(error))}). Check the address.") from None
+    if not is_free:
+        raise InputError(f"{location.origin}: exists and is not an earlier output, so it is kept. Choose another name.")
+
+
+def write_table(batches: Iterable[pa.RecordBatch | pa.Table], target: str) -> None:
+    """Write batches with the same columns, in the format that the suffix names. A failure leaves the previous table."""
+    check_target(target)
+    tables = (pa.Table.from_batches([batch]) if isinstance(batch, pa.RecordBatch) else batch for batch in batches)
+    first = next(tables, None)
+    if first is None:
+        raise ValueError("A table needs at least one batch, which may be empty.")
+    _replace(target, partial(_WRITERS[_suffix(Location.of(target))], chain([first], tables)))
+
+
+def _replace(target: str, write: Callable[[Path], object]) -> None:
+    location = Location.of(target)
+    path = Path(location.path).resolve()
+    # A local draft is beside its target because a rename is atomic only within one file system.
+    with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.parent if location.is_local else None) as folder:
+        draft = Path(folder) / "draft"
+        write(draft)
+        if location.is_local:
+            _move_into_place(draft, path)
+        else:
+            _upload(draft, location)
+
+
+def _suffix(location: Location) -> str:
+    return Path(location.file_name).suffix.lower()
+
+
+def _is_replaceable(location: Location) -> bool:
+    filesystem, path = location.filesystem()
+    is_zarr = _suffix(location) == ".zarr"
+    if not filesystem.exists(path):
+        return True
+    if not filesystem.isdir(path):
+        return not is_zarr and not location.is_local
+    if not is_zarr:
+        return False
+    names = {name.rstrip("/").rpartition("/")[2] for name in filesystem.ls(path, detail=False)}
+    if "zarr.json" not in names:
+        return not names
+    columns = json.loads(filesystem.cat_file(f"{path}/zarr.json")).get("attributes", {}).get(_MARK)
+    return columns is not None and names <= {"zarr.json", ".DS_Store", *columns}
+
+
+def _move_into_place(draft: Path, path: Path) -> None:
+    if draft.is_file():
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    elif path.exists():
+        _swap(os.rename, str(draft), str(path), str(draft.with_name("previous")))
+    else:
+        draft.rename(path)
+
+
+def _upload(draft: Path, location: Location) -> None:
+    filesystem, path = location.filesystem()
+    staged, previous = (f"{path}.{role}-{uuid.uuid4().hex}" for role in ("writing", "previous"))
+    move = partial(filesystem.mv, recursive=draft.is_dir())
+    try:
+        filesystem.put(str(draft), staged, recursive=draft.is_dir())
+        if draft.is_dir() and filesystem.exists(path):
+            _swap(move, staged, path, previous)
+            filesystem.rm(previous, recursive=True)
+        else:
+            move(staged, path)
+    except Exception as error:  # The cause is dropped, as it may quote credentials.
+        raise OSError(f"{location.origin}: cannot be written ({redact(str(error))}).") from None
+    finally:
+        with suppress(Exception):  # It is gone already, unless the upload failed.
+            filesystem.rm(staged, recursive=True)
+
+
+def _swap(move: Callable[[str, str], None], new: str, path: str, aside: str) -> None:
+    """Replace a folder, which no single rename can do."""
+    move(path, aside)
+    try:
+        move(new, path)
+    except BaseException:
+        move(aside, path)
+        raise
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def _decoded(table: pa.Table, change_text: Callable[[arrow.Column], arrow.Column] = lambda text: text) -> pa.Table:
+    """Spell out dictionary columns. Their text is changed beforehand, once for each class and not for each row."""
+
+    def decode(chunk: pa.Array) -> pa.Array:
+        if pa.types.is_dictionary(chunk.type):
+            return decode(chunk.dictionary).take(chunk.indices)
+        return change_text(chunk) if _is_text(chunk.type) else chunk
+
+    return pa.Table.from_arrays([decode(arrow.whole(column)) for column in table.columns], table.column_names)
+
+
+def _write_delimited(tables: Iterator[pa.Table], path: Path, delimiter: str) -> None:
+    def encode(table: pa.Table, quoting: str, header: bool) -> pa.Buffer:
+        sink = pa.BufferOutputStream()
+        options = pyarrow.csv.WriteOptions(
+            include_header=header, batch_size=2**14, delimiter=delimiter, quoting_style=quoting, quoting_header=quoting
+        )
+        pyarrow.csv.write_csv(table, sink, options)
+        return sink.getvalue()
+
+    with path.open("wb") as file:
+        for number, table in enumerate(tables):
+            table = _decoded(table, protect)
+            for piece, header in [(table.slice(0, 0), True)] * (number == 0) + [(table, False)]:
+                try:
+                    file.write(encode(piece, "none", header))
+                except pa.ArrowInvalid:  # Some cell needs quotes, and Arrow quotes either all text or none.
+                    file.write(encode(piece, "needed", header))
+
+
+def _write_parquet(tables: Iterator[pa.Table], path: Path) -> None:
+    import pyarrow.parquet as pq
+
+    plain = map(_decoded, tables)
+    first = next(plain)
+    repetitive = [field.name for field in first.schema if _is_text(field.type) and field.name != "id"]
+    with pq.ParquetWriter(path, first.schema, use_dictionary=repetitive) as writer:
+        for table in chain([first], plain):
+            writer.write_table(table.cast(first.schema))
+
+
+def _write_zarr(tables: Iterator[pa.Table], path: Path) -> None:
+    """Write one array for each column. Zarr has no nulls: they become empty text, NaN, -1 or false."""
+    import zarr
+
+    group = zarr.open_group(path, mode="w-")
+    arrays = {}
+    for table in map(_decoded, tables):
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            is_text = _is_text(column.type)
+            if is_text:
+                values = np.array(arrow.to_text(column).to_pylist(), np.dtypes.StringDType())
+            else:
+                missing = np.nan if pa.types.is_floating(column.type) else -pa.types.is_signed_integer(column.type)
+                values = arrow.to_numpy(column, missing)
+            if name not in arrays:
+                kind = str if is_text else values.dtype
+                arrays[name] = group.create_array(name, shape=(0,), chunks=(_ZARR_CHUNK_ROWS,), dtype=kind)
+            arrays[name].append(values)
+    group.attrs[_MARK] = list(arrays)
+
+
+_WRITERS: dict[str, Callable[[Iterator[pa.Table], Path], None]] = {
+    ".csv": partial(_write_delimited, delimiter=","),
+    ".tsv": partial(_write_delimited, delimiter="\t"),
+    ".parquet": _write_parquet,
+    ".zarr": _write_zarr,
+}

@@ -1,0 +1,61 @@
+"""Every problem with a job's input at once, before any compute is spent."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from dist_smmcl.errors import InputError
+from dist_smmcl.io.collection import Collection, join, open_sources
+from dist_smmcl.io.locations import Spec
+from dist_smmcl.io.opened import EdgeList, Source
+from dist_smmcl.io.seed_files import read_entries
+from dist_smmcl.io.seeds import merge, require_classes
+
+
+def find_problems(specs: Sequence[str], graphs: Sequence[str], label_specs: Sequence[str]) -> list[str]:
+    """Return a message for the first fault of each view, and for each bad seed. This reads all the data."""
+    problems: list[str] = []
+    sources: list[Source | EdgeList] = []
+    for spec, is_graph in [*((spec, False) for spec in specs), *((spec, True) for spec in graphs)]:
+        with _noting(problems):
+            sources += open_sources(spec, is_graph=is_graph)
+    for source in sources:
+        if isinstance(source, Source):
+            with _noting(problems):
+                for _ in source.view.scan():
+                    pass
+    collection = _join_what_fits(sources, problems) if sources or not problems else None
+
+    files = []
+    for spec in label_specs:
+        with _noting(problems):
+            files.append(read_entries(spec, collection.size if collection else None))
+    if collection and files:
+        seeds = merge(files, collection.size, collection.ids)
+        problems += seeds.set_aside
+        if len(files) == len(label_specs):
+            with _noting(problems):
+                require_classes(seeds, ", ".join(Spec.parse(spec).origin for spec in label_specs))
+    else:
+        problems += [message for file in files for message in file.bad]
+    return list(dict.fromkeys(problems))
+
+
+def _join_what_fits(sources: Sequence[Source | EdgeList], problems: list[str]) -> Collection | None:
+    """Join all the views; or, if that fails, add them one at a time, so that one misfit does not hide the next."""
+    with _noting(problems):
+        return join(sources)
+    collection = None
+    fitting: list[Source | EdgeList] = []
+    for source in sources:
+        with _noting(problems):
+            collection = join([*fitting, source])
+            fitting.append(source)
+    return collection
+
+
+@contextmanager
+def _noting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        problems.append(str(error))

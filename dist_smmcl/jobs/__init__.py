@@ -1,0 +1,1 @@
+"""Whole jobs: labelling, adapting, and publishing their runs."""

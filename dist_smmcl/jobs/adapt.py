@@ -1,0 +1,188 @@
+"""The job that labels a target collection from a labelled source. `GSL` and `dist-smmcl adapt` both run it."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from msgspec import Struct, structs
+
+from dist_smmcl.adapt.auto import fit_auto
+from dist_smmcl.adapt.domain import BlockReader, Domain, draw_evenly, read_domain
+from dist_smmcl.adapt.kernel import LANDMARKS
+from dist_smmcl.adapt.model import Adaptation
+from dist_smmcl.adapt.paper import fit_paper
+from dist_smmcl.adapt.scaling import scaled_width
+from dist_smmcl.cluster.blocks import spans
+from dist_smmcl.cluster.engine import Engine
+from dist_smmcl.cluster.plan import Plan, Shape, block_count, make_plan
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.settings import Settings
+from dist_smmcl.dataset.ingest import SAMPLE_VALUES, widest
+from dist_smmcl.dataset.joining import Joining
+from dist_smmcl.dataset.record import Batch, Dataset, Segment, id_arrays
+from dist_smmcl.errors import InputError
+from dist_smmcl.io import Collection, Seeds
+from dist_smmcl.io.batches import matched
+from dist_smmcl.jobs.publish import publish, unchanged_run
+from dist_smmcl.learners.scores import Scores, kept_classes
+from dist_smmcl.runs.record import INFERRED, STATUSES, UNREACHED, Run
+from dist_smmcl.store import Shelf, digest, fingerprint
+
+SETTINGS = ("preset", "dtype", "block_rows", "random_state")
+"""The fields of `Settings` that GSL reads."""
+SOURCE_ROWS, TARGET_ROWS, ROWS_PER_CLASS = 50_000, 15_000, 20
+
+
+class Labelled(Struct, frozen=True):
+    """The target's class probabilities, by blocks of rows in the user's order."""
+
+    key: str
+    model: Adaptation
+    bounds: list[int]
+    scores: list[Scores]
+
+    def verdicts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's class number and confidence: −1 and 0 for a row that has no view."""
+        confidence = [block.probabilities.get()[:, 0].copy() for block in self.scores]
+        return np.concatenate([block.labels() for block in self.scores]), np.concatenate(confidence)
+
+
+@dataclass(frozen=True)
+class _Shape(Shape):
+    def solve_task(self, shards: int) -> int:
+        """GSL's systems are columns × columns, so no task holds a vector per row."""
+        return 0
+
+
+def plan_adaptation(source: Collection, target: Collection, classes: int, settings: Settings, engine: Engine) -> Plan:
+    """Return the memory plan, or refuse a job that cannot fit."""
+    width = sum(scaled_width(view.shape[1], len(source.views)) for view in source.views)
+    drawn = sum(_sample_sizes(source, target, classes))
+    sampled = drawn * max(widest(source), widest(target), (width + LANDMARKS) // 2 + 2 * classes)
+    largest, itemsize = max(source.size, target.size), np.dtype(settings.dtype).itemsize
+    shape = _Shape(largest, block_count(largest, settings.block_rows), width, sampled, classes, 0, 0, 0, itemsize)
+    return make_plan(shape, engine.capacity)
+
+
+def adapt(work: Workspace, source: Collection, seeds: Seeds, target: Collection, settings: Settings) -> Run:
+    """Label every target row, reusing what the store has committed, and publish the run there."""
+    labelled = label_target(work, source, seeds, target, settings)
+    names, ids = [str(name) for name in seeds.classes.tolist()], id_arrays(target.ids)
+    key = fingerprint(labelled.key, names, digest(*ids))
+    if (latest := unchanged_run(work, key)) is not None:
+        return latest
+
+    def conclude(shelf: Shelf) -> Run:
+        reached = labelled.verdicts()[0] >= 0
+        dataset = _rows_alone(key, target, labelled.bounds, ids, shelf)
+        return Run(
+            key=key,
+            settings=settings,
+            dataset=dataset,
+            classes=names,
+            scores=labelled.scores,
+            status=shelf.put(np.where(reached, STATUSES.index(INFERRED), STATUSES.index(UNREACHED)).astype(np.int8)),
+            rounds=shelf.put(np.where(reached, 1, -1).astype(np.int32)),
+            support=shelf.put(reached.astype(np.float32)),
+            audit=shelf.put(np.zeros(0, np.int64)),
+            view_weights=dataset.features,
+            graphs={},
+            history=[],
+            estimate=None,
+            seconds=work.seconds,
+            adaptation=labelled.model,
+        )
+
+    return publish(work, work.stage("result", key, Run, conclude))
+
+
+def soft_seeds(
+    work: Workspace, source: Collection, seeds: Seeds, target: Collection, settings: Settings
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each target row's number into `seeds.classes`, or −1, and its confidence. Graphs are left out."""
+    source, target = (
+        replace(each, views=[view for view in each.views if not view.is_graph]) for each in (source, target)
+    )
+    return label_target(work, source, seeds, target, settings).verdicts()
+
+
+def label_target(work: Workspace, source: Collection, seeds: Seeds, target: Collection, settings: Settings) -> Labelled:
+    """Fit the model and apply it to the target, as two stages."""
+    target, classes, rng = _checked(source, target), len(seeds.classes), np.random.default_rng(settings.random_state)
+    labels = np.full(source.size, -1, np.int16)
+    labels[seeds.rows] = seeds.codes
+    counts = _sample_sizes(source, target, classes)
+    samples = seeds.rows[draw_evenly(seeds.codes, counts[0], rng)], np.sort(rng.choice(target.size, counts[1], False))
+    with work.scratch() as scratch:
+        with work.timed("read"):
+            known, unknown = (
+                read_domain(work, each, sample, block_count(each.size, settings.block_rows), scratch)
+                for each, sample in zip((source, target), samples, strict=True)
+            )
+        if len(empty := np.setdiff1d(np.arange(classes), labels[known.drawn.rows])):
+            raise InputError(
+                f"the source rows of the class {seeds.classes.tolist()[empty[0]]!r} are empty or zero in every view. "
+                "Give them features, or remove their labels."
+            )
+        key = fingerprint(known.key, unknown.key, digest(labels), [getattr(settings, name) for name in SETTINGS])
+        model = work.stage("adaptation", key, Adaptation, partial(_fit, work, known, labels, unknown, settings))
+        work.notes.append(f"Adaptation: {model.approach}")
+
+        def apply(shelf: Shelf) -> Labelled:
+            score = partial(_score_block, model, kept_classes(target.size, classes), shelf)
+            return Labelled(
+                key, model, unknown.bounds, work.map(score, unknown.readers(work, model.reductions, scratch))
+            )
+
+        return work.stage("scores", key, Labelled, apply)
+
+
+def _checked(source: Collection, target: Collection) -> Collection:
+    """Return the target with its views in the order of the source's, or refuse views that do not pair up."""
+    for view in (*source.views, *target.views):
+        if view.is_graph:
+            raise InputError(
+                f"{view.origin} is a graph, and edges say nothing about another domain's rows. Leave it out, or mark "
+                "it as features if it is not a graph."
+            )
+    if not source.views:
+        raise InputError("the source has no view of features. Give the same views of the source and the target.")
+    names, widths = [view.name for view in source.views], [view.shape[1] for view in source.views]
+    return matched(target, names, widths, [view.columns for view in source.views], "GSL")
+
+
+def _sample_sizes(source: Collection, target: Collection, classes: int) -> list[int]:
+    return [
+        min(each.size, max(min(wanted, SAMPLE_VALUES // widest(each)), ROWS_PER_CLASS * classes))
+        for each, wanted in ((source, SOURCE_ROWS), (target, TARGET_ROWS))
+    ]
+
+
+def _fit(
+    work: Workspace, source: Domain, labels: np.ndarray, target: Domain, settings: Settings, shelf: Shelf
+) -> Adaptation:
+    if settings.preset == "paper":
+        model = fit_paper(work, source, labels, target, settings, shelf)
+    else:
+        model = work.call(partial(fit_auto, source.drawn, labels[source.drawn.rows], target.drawn, settings, shelf))
+    return structs.replace(model, column_names=[list(each.view.columns) for each in target.surveys])
+
+
+def _score_block(model: Adaptation, kept: int, shelf: Shelf, read: BlockReader) -> Scores:
+    features, present = read()
+    return Scores.of(model.probabilities_of(model.scores(features), present).astype(np.float32), kept, shelf)
+
+
+def _rows_alone(key: str, target: Collection, bounds: list[int], ids: list[np.ndarray], shelf: Shelf) -> Dataset:
+    """Return a data set with the target's rows and ids, in the user's order, and no features."""
+    sizes, nothing = np.diff(bounds).tolist(), shelf.put(np.zeros((0, 0), np.float32))
+    segment = Segment(
+        sizes=sizes,
+        rows=[shelf.put(np.arange(rows.start, rows.stop, dtype=np.int32)) for rows in spans(bounds)],
+        features=[shelf.put(np.zeros((size, 0), np.float32)) for size in sizes],
+        cells=[],
+        present=[shelf.put(np.zeros((size, 0), bool)) for size in sizes],
+        ids=[shelf.put(part) for part in ids],
+    )
+    batch = Batch(key, target.size, len(sizes), list(target.sources))
+    return Dataset(key, {}, [], [], Joining([], [], [], [], [], nothing), nothing, [segment], [], batches=[batch])

@@ -1,0 +1,143 @@
+"""The job that the estimator, the command line and job files all run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from dist_smmcl.cluster.engine import Engine
+from dist_smmcl.cluster.plan import Plan, Shape, block_count, make_plan
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.settings import Settings
+from dist_smmcl.curriculum.methods import pose, run_method
+from dist_smmcl.dataset.append import Addition, append, catch_up
+from dist_smmcl.dataset.ingest import ingest, reduction_settings, sample_rows, widest
+from dist_smmcl.dataset.record import Dataset
+from dist_smmcl.dataset.reduction import reduced_width
+from dist_smmcl.dataset.view_selection import vet_views
+from dist_smmcl.errors import InputError
+from dist_smmcl.io import Collection, Seeds
+from dist_smmcl.jobs.publish import publish, stored_dataset, unchanged_run
+from dist_smmcl.learners.cross_validation import without
+from dist_smmcl.learners.priors import Hints, add_soft_seeds
+from dist_smmcl.runs.diff import Gate
+from dist_smmcl.runs.finalize import Known, conclude
+from dist_smmcl.runs.record import Run
+from dist_smmcl.store import digest, fingerprint
+
+Data = Collection | Dataset | Addition
+"""The user's views, the rows of a store, or both: a store's rows with new ones."""
+
+
+def plan_job(data: Data, classes: int, settings: Settings, engine: Engine, shard_rows: bool = False) -> Plan:
+    """Return the memory plan, or refuse a job that cannot fit."""
+    blocks = block_count(data.size, settings.block_rows)
+    if isinstance(data, Collection):
+        views = len(data.views)
+        width = sum(
+            min(view.shape[1], reduced_width(view.sparse, settings)) for view in data.views if not view.is_graph
+        )
+        sampled = sample_rows(data, blocks) * widest(data)
+        edges = sum(view.read(0, data.size)[0].size for view in data.views if view.is_graph)
+    else:
+        stored = data.dataset if isinstance(data, Addition) else data
+        blocks = blocks if isinstance(data, Addition) else len(stored.segments[0].sizes)
+        views, width, sampled = len(stored.view_weights()), sum(each.width for each in stored.reductions), 0
+        edges = sum(len(each.data.get()) for graph in stored.given for each in graph.weights)
+    columns, itemsize = classes * (2 if edges else 1), np.dtype(settings.dtype).itemsize
+    if settings.preset == "paper":
+        columns = max(classes * views, 2 * min(settings.probes, data.size))
+    if settings.preset == "paper" or settings.method == "poisson":
+        itemsize = 8  # their singular systems are solved in float64
+    shape = Shape(data.size, blocks, width, sampled, columns, views + 1, settings.n_neighbors, edges, itemsize)
+    return make_plan(shape, engine.capacity, shard_rows)
+
+
+def label(
+    work: Workspace,
+    data: Data,
+    seeds: Seeds,
+    settings: Settings,
+    class_shares: Mapping[Any, float] | None = None,
+    gate: Gate | None = None,
+    hints: Hints | None = None,
+) -> Run:
+    """Label every row, reusing what the store has committed, and publish the run there if the `gate` lets it.
+
+    The classes of `seeds` include those of the `hints`.
+    """
+    check_job(data, seeds, settings, gate)
+    names = [str(name) for name in seeds.classes.tolist()]
+    labels = np.full(data.size, -1, np.int16)
+    labels[seeds.rows] = seeds.codes
+    training, soft = without(labels, seeds.rows[seeds.audit]), None
+    if hints is not None:
+        training, soft = add_soft_seeds(training, *hints.for_rows(data.size, names))
+    if len(taught := np.unique(training[training >= 0])) < 2:
+        raise InputError("the source predicts only one class for these rows. Give seeds of another with --labels.")
+    shares = None if class_shares is None else _shares(class_shares, [names[code] for code in taught])
+
+    dataset = _dataset_of(work, data, settings)
+    key = fingerprint(
+        dataset.key,
+        settings,
+        names,
+        digest(seeds.rows, seeds.codes, seeds.audit, *([] if soft is None else [training, soft])),
+        shares is not None and digest(shares),
+        *(batch.key for batch in dataset.batches[1:]),
+    )
+    if (latest := unchanged_run(work, key)) is not None:
+        return latest
+
+    positions = dataset.positions()
+    labels, training = _placed(labels, positions), _placed(training, positions)
+    known = Known(names, labels, positions[seeds.rows[seeds.audit]], taught)
+    training, soft = known.renumbered(training), None if soft is None else _placed(soft, positions)
+    del positions  # the driver's memory is a few numbers per row
+    vetted = vet_views(work, dataset, training, settings.random_state)
+    problem = pose(work, vetted, settings, training, len(taught), shares, soft)
+    solved = run_method(work, problem)
+    run = work.stage("result", key, Run, lambda shelf: conclude(work, key, problem, solved, known, hints, shelf))
+    return publish(work, run, gate, continues=not isinstance(data, Collection))
+
+
+def check_job(data: Data, seeds: Seeds, settings: Settings, gate: Gate | None) -> None:
+    """Refuse a job that is bound to fail."""
+    if gate is not None and gate.max_accuracy_drop is not None and not seeds.audit.any():
+        raise InputError("`max_accuracy_drop` needs an audit among the seeds. Draw one with `suggest --audit 300`.")
+    stored = data.dataset if isinstance(data, Addition) else data
+    if isinstance(stored, Dataset) and stored.settings != reduction_settings(settings):
+        fixed = ", ".join(f"{name} {value}" for name, value in stored.settings.items())
+        raise InputError(
+            f"the stored views were reduced with {fixed}. Repeat that preset and those settings, or give --view again."
+        )
+
+
+def _dataset_of(work: Workspace, data: Data, settings: Settings) -> Dataset:
+    if not isinstance(data, Collection):
+        return append(work, data, settings) if isinstance(data, Addition) else data.unvetted or data
+    if work.store is None or not work.store.latest():
+        return ingest(work, data, settings)
+    dataset = catch_up(work, stored_dataset(work.store), data, settings)
+    # The files may have moved since their rows were stored.
+    batches = [structs.replace(batch, sources=list(data.sources) or batch.sources) for batch in dataset.batches]
+    return structs.replace(dataset, batches=batches)
+
+
+def _placed(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    placed = np.empty_like(values)
+    placed[positions] = values
+    return placed
+
+
+def _shares(given: Mapping[Any, float], names: list[str]) -> np.ndarray:
+    by_name = {str(name): share for name, share in given.items()}
+    if missing := [name for name in names if name not in by_name]:
+        raise InputError(
+            f"class_shares has no share for the class {missing[0]!r}. Give one for every class that has a seed."
+        )
+    shares = np.array([by_name[name] for name in names], float)
+    if not (np.isfinite(shares) & (shares > 0)).all():
+        raise InputError("class_shares must be positive numbers: shares, or counts of rows.")
+    return shares / shares.sum()

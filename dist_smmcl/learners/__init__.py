@@ -1,0 +1,1 @@
+"""The learners, their fusion, and their cross-validation on the seeds."""

@@ -1,0 +1,67 @@
+"""A run as a table, one row per input row, in input order."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dist_smmcl.cluster.blocks import spans
+from dist_smmcl.errors import InputError
+from dist_smmcl.io import arrow
+from dist_smmcl.runs.record import INFERRED, SEED, STATUSES, Run
+from dist_smmcl.runs.rows import Rows
+
+TOP_CLASSES = 3
+BATCH_ROWS = 1 << 18
+
+
+def table_batches(run: Run, min_precision: float | None = None) -> Iterator[pa.RecordBatch]:
+    """Yield `id,label,confidence,status,round,support`, the runners-up, the views' weights, `audit` and `accepted`."""
+    threshold = None if min_precision is None else acceptance_threshold(run, min_precision)
+    rows, views = Rows(run), list(run.dataset.view_weights())
+    classes = np.concatenate([block.classes.get()[:, :TOP_CLASSES].copy() for block in run.scores])
+    probabilities = np.concatenate([block.probabilities.get()[:, :TOP_CLASSES].copy() for block in run.scores])
+    weights = np.concatenate([block.get() for block in run.view_weights])
+    rounds = run.rounds.get()
+    audit = np.zeros(run.dataset.size, bool)
+    audit[run.audit.get()] = True
+
+    for batch in spans([*range(0, run.dataset.size, BATCH_ROWS), run.dataset.size]):
+        at = rows.positions[batch]
+        first, others = label_columns(classes[at], probabilities[at], rows.names)
+        columns = {
+            "id": rows.ids_of(batch),
+            **first,
+            "status": rows.statuses_of(batch),
+            "round": arrow.unless(rounds[at], rounds[at] < 0),
+            "support": rows.support[batch],
+            **others,
+        }
+        columns |= {f"weight_{name}": column.round(3) for name, column in zip(views, weights[at].T, strict=True)}
+        columns["audit"] = audit[at]
+        if threshold is not None:
+            columns["accepted"] = accepted(rows.status[batch], first["confidence"], threshold)
+        yield arrow.batch_of(columns)
+
+
+def label_columns(
+    classes: np.ndarray, probabilities: np.ndarray, names: pa.Array
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the columns of the likeliest class, and those of the runners-up."""
+    first, *others = (
+        {f"label{suffix}": arrow.named(np.where(likelihood > 0, codes, -1), names), f"confidence{suffix}": likelihood}
+        for suffix, codes, likelihood in zip(("", "_2", "_3"), classes.T, probabilities.T, strict=False)
+    )
+    return first, {name: column for columns in others for name, column in columns.items()}
+
+
+def acceptance_threshold(run: Run, min_precision: float) -> float:
+    """Return the confidence from which inferred rows can be accepted."""
+    if not 0 < min_precision < 1:
+        raise InputError(f"min_precision is {min_precision}. Give a share between 0 and 1, such as 0.95.")
+    return np.inf if run.estimate is None else run.estimate.threshold(min_precision)
+
+
+def accepted(status: np.ndarray, confidence: np.ndarray, threshold: float) -> np.ndarray:
+    return (status == STATUSES.index(SEED)) | (status == STATUSES.index(INFERRED)) & (confidence >= threshold)

@@ -1,0 +1,89 @@
+"""Labels for new rows from a finished run: a vote of their nearest rows, fused with the run's ridge model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from dist_smmcl.cluster.blocks import by_block, spans
+from dist_smmcl.curriculum.methods import CANDIDATES_PER_NEIGHBOUR
+from dist_smmcl.dataset.ingest import reduce_whole
+from dist_smmcl.graph.distances import closest, pair_distances
+from dist_smmcl.graph.neighbours import affordable_probes, probe_cells
+from dist_smmcl.graph.weights import gaussian_weights
+from dist_smmcl.io import Collection, arrow
+from dist_smmcl.learners.kernel_ridge import LANDMARKS
+from dist_smmcl.learners.projection import GUIDE_SHARE
+from dist_smmcl.learners.scores import normalised, spread
+from dist_smmcl.linalg.nearest import Nearest
+from dist_smmcl.linalg.top import top_columns
+from dist_smmcl.runs.export import TOP_CLASSES, label_columns
+from dist_smmcl.runs.record import INFERRED, STATUSES, UNREACHED, Run
+
+BATCH_VALUES = 1 << 24
+
+
+def predict_probabilities(run: Run, rows: Collection) -> Iterator[np.ndarray]:
+    """Yield (rows, classes) in batches, given the run's views of features. A row with no labelled neighbour is zero."""
+    if run.adaptation is not None:
+        yield run.adaptation.probabilities(rows)
+        return
+    dataset = run.dataset
+    views = dataset.matched(rows).views
+    reduced, masks = zip(
+        *(reduce_whole(*each, rows.size) for each in zip(views, dataset.reductions, strict=True)), strict=True
+    )
+    present = np.stack(masks, 1)
+
+    for batch in spans([*range(0, rows.size, BATCH_VALUES // max(len(run.classes), LANDMARKS)), rows.size]):
+        # In float32, a matrix product's rounding would make a row's result depend on the rest of its batch.
+        points = dataset.joining.apply([view[batch].astype(float) for view in reduced], present[batch])
+        neighbours, squared = _neighbours(run, points)
+        votes = _vote(run, neighbours, gaussian_weights(squared) * present[batch].any(1, keepdims=True))
+        yield votes if run.inducer is None else run.inducer.fuse(points, votes)
+
+
+def prediction_batches(run: Run, rows: Collection) -> Iterator[pa.RecordBatch]:
+    """Yield `id,label,confidence,status` and the runners-up."""
+    names, statuses, start = arrow.from_strings(run.classes), arrow.from_strings(STATUSES), 0
+    for probabilities in predict_probabilities(run, rows):
+        batch = slice(start, start := start + len(probabilities))
+        first, others = label_columns(*top_columns(probabilities, min(TOP_CLASSES, len(names))), names)
+        status = np.where(probabilities.any(1), STATUSES.index(INFERRED), STATUSES.index(UNREACHED))
+        ids = np.arange(batch.start, batch.stop) if rows.ids is None else rows.ids[batch]
+        yield arrow.batch_of({"id": ids, **first, "status": arrow.named(status, statuses), **others})
+
+
+def _neighbours(run: Run, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions and squared distances of the nearest rows, under the run's guided metric if it has one."""
+    dataset, index, count = run.dataset, run.dataset.index(), run.settings.n_neighbors
+    guide = None if run.inducer is None else run.inducer.ridge.get().kernel.guide
+    found = Nearest(points.astype(run.settings.dtype), count if guide is None else CANDIDATES_PER_NEIGHBOUR * count)
+    probe_cells(found, index, affordable_probes(index, dataset.size))
+
+    def in_metric(rows: np.ndarray) -> np.ndarray:
+        return rows if guide is None else np.hstack([(1 - GUIDE_SHARE) ** 0.5 * rows, rows @ guide])
+
+    own, squared = in_metric(points), np.full(found.ids.shape, np.inf)
+    for block, start, edges in zip(
+        dataset.features, dataset.bounds, by_block(found.ids.ravel(), dataset.bounds), strict=False
+    ):
+        if len(edges):
+            needed, place = np.unique(found.ids.ravel()[edges] - start, return_inverse=True)
+            theirs = in_metric(block.get()[needed].astype(float))
+            squared.ravel()[edges] = pair_distances(
+                own, theirs, edges // squared.shape[1], place, 0, np.ones(own.shape[1])
+            )
+    return closest(found.ids, squared, count)
+
+
+def _vote(run: Run, neighbours: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    votes, bounds = np.zeros((len(weights), len(run.classes)), np.float32), run.dataset.bounds
+    for scores, start, edges in zip(run.scores, bounds, by_block(neighbours.ravel(), bounds), strict=False):
+        if len(edges):
+            classes, probabilities = scores.classes.get(), scores.probabilities.get()
+            for rank in range(neighbours.shape[1]):
+                rows = edges[edges % neighbours.shape[1] == rank] // neighbours.shape[1]
+                own = neighbours[rows, rank] - start
+                votes[rows] += weights[rows, rank, None] * spread(classes[own], probabilities[own], votes.shape[1])
+    return normalised(votes)

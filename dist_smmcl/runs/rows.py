@@ -1,0 +1,68 @@
+"""A run's verdicts as vectors in the user's order of rows."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from dist_smmcl.io import arrow
+from dist_smmcl.runs.record import INFERRED, SEED, STATUSES, Run
+
+
+class Rows:
+    """Each vector is read when it is first used."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.positions, self.ids = run, run.dataset.positions(), run.dataset.ids()
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Class numbers, and -1 for an unreached row."""
+        return np.concatenate([block.labels() for block in self.run.scores])[self.positions]
+
+    @cached_property
+    def confidence(self) -> np.ndarray:
+        return np.concatenate([block.probabilities.get()[:, 0].copy() for block in self.run.scores])[self.positions]
+
+    @cached_property
+    def support(self) -> np.ndarray:
+        return self.run.support.get()[self.positions]
+
+    @cached_property
+    def status(self) -> np.ndarray:
+        return self.run.status.get()[self.positions]
+
+    @cached_property
+    def is_seed(self) -> np.ndarray:
+        """Audit rows are among them."""
+        return self.status == STATUSES.index(SEED)
+
+    @cached_property
+    def inferred(self) -> np.ndarray:
+        return self.status == STATUSES.index(INFERRED)
+
+    @cached_property
+    def audit_hits(self) -> np.ndarray:
+        """1 for an audit row that the run got right, 0 for one that it got wrong, and -1 for other rows."""
+        hits, estimate = np.full(len(self.positions), -1, np.int8), self.run.estimate
+        if estimate is not None and estimate.basis == "audit":
+            hits[self.run.audit.get()] = estimate.right.get()
+        return hits[self.positions]
+
+    def ids_of(self, rows: np.ndarray | slice) -> pa.Array:
+        if self.ids is None:
+            return arrow.from_numpy(
+                np.arange(*rows.indices(len(self.positions))) if isinstance(rows, slice) else rows.astype(np.int64)
+            )
+        return self.ids[rows] if isinstance(rows, slice) else self.ids.take(arrow.from_numpy(rows))
+
+    def names_of(self, labels: np.ndarray) -> pa.Array:
+        """Return class numbers as names; -1 is null."""
+        return arrow.named(labels, self.names)
+
+    def statuses_of(self, rows: np.ndarray | slice) -> pa.Array:
+        return arrow.named(self.status[rows], arrow.from_strings(STATUSES))
+
+    @cached_property
+    def names(self) -> pa.Array:
+        return arrow.from_strings(self.run.classes)

@@ -1,0 +1,155 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+
+from dist_smmcl import SMMCL, InputError, StoreError
+from dist_smmcl.cli import main
+from dist_smmcl.runs.record import Run
+from dist_smmcl.store import Store, in_memory
+from tests.cases import ROOT, blobs, seeded, write_inputs
+
+VIEWS, TRUTH = blobs(1200, noise=1.5)
+Y = seeded(TRUTH, 4)
+
+
+def commits(store):
+    return {path.relative_to(store / "commits").parts: path.read_bytes() for path in store.glob("commits/*/*")}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    store = tmp_path_factory.mktemp("finished") / "s.zarr"
+    return store, SMMCL(store=store).fit(VIEWS, Y).label_distributions_
+
+
+@pytest.fixture
+def store(finished, tmp_path):
+    return shutil.copytree(finished[0], tmp_path / "moved.zarr")
+
+
+def test_a_store_changes_no_result_and_is_plain_zarr(finished):
+    store, distributions = finished
+    np.testing.assert_array_equal(distributions, SMMCL().fit(VIEWS, Y).label_distributions_)
+    group = zarr.open_group(store, mode="r")
+    assert group.attrs["dist_smmcl"] == {"format": 1}
+    status = json.loads((store / "runs/000001.json").read_text())["record"]["status"]["array"]
+    assert (group[status][:] == 0).sum() == (Y >= 0).sum()
+    assert not (store / "scratch").exists()
+
+
+def test_new_seeds_reuse_the_graphs_and_leave_the_old_run(store):
+    before, y = commits(store), seeded(TRUTH, 6, seed=1)
+    model = SMMCL().fit(VIEWS, y, store=store)
+    after = commits(store)
+    assert {kind for kind, _ in after.keys() - before.keys()} == {"rehearsal", "round", "result"}
+    assert before.items() <= after.items()
+    np.testing.assert_array_equal(model.label_distributions_, SMMCL().fit(VIEWS, y).label_distributions_)
+    assert Store(store).runs() == [1, 2]
+    assert (Store(store).run(Run, 1).status.get() == 0).sum() == (Y >= 0).sum()
+
+
+def test_the_same_job_adds_nothing(store):
+    before = sorted(store.rglob("*"))
+    SMMCL(store=store).fit(VIEWS, Y)
+    assert sorted(store.rglob("*")) == before
+
+
+def test_one_changed_value_makes_a_new_data_set(store):
+    views = [view.copy() for view in VIEWS]
+    views[1][777, 3] += 1e-9
+    SMMCL(store=store).fit(views, Y)
+    assert len(list(store.glob("commits/dataset/*"))) == 2
+
+
+@pytest.mark.parametrize("preset", ["auto", "paper"])
+def test_a_job_resumes_from_any_commit(tmp_path, preset):
+    expected = SMMCL(preset, store=tmp_path / "s").fit(VIEWS, Y).label_distributions_
+    written = sorted(
+        [*tmp_path.glob("s/commits/*/*"), *tmp_path.glob("s/runs/*")], key=lambda path: path.stat().st_mtime_ns
+    )
+    for kept in (len(written) - 1, len(written) - 3, len(written) - 5, 2):
+        for path in written[kept:]:
+            path.unlink()
+        np.testing.assert_array_equal(SMMCL(preset, store=tmp_path / "s").fit(VIEWS, Y).label_distributions_, expected)
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+DAMAGE = {
+    "deleted": lambda path: path.unlink(),
+    "cut": lambda path: path.write_bytes(path.read_bytes()[:-3]),
+    "flipped": flip_a_bit,
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+@pytest.mark.parametrize("part", ["c/0", "zarr.json"])
+def test_a_damaged_array_is_an_error_that_names_it(store, damage, part):
+    array = Store(store).run(Run).dataset.segments[0].rows[0].path
+    damage(store / array / part)
+    with pytest.raises(StoreError, match=array):
+        SMMCL(store=store).fit(VIEWS, seeded(TRUTH, 5))
+
+
+def test_a_damaged_commit_is_an_error_whose_remedy_works(store):
+    (commit,) = store.glob("commits/neighbours/*")
+    flip_a_bit(commit)
+    y = seeded(TRUTH, 5)
+    with pytest.raises(StoreError, match=f"{commit.name} is damaged. Delete that file"):
+        SMMCL(store=store).fit(VIEWS, y)
+    commit.unlink()
+    np.testing.assert_array_equal(SMMCL(store=store).fit(VIEWS, y).transduction_, SMMCL().fit(VIEWS, y).transduction_)
+
+
+def test_a_folder_that_is_not_a_store_is_left_alone(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    zarr.create_group(tmp_path / "theirs.zarr")
+    before = sorted(tmp_path.rglob("*"))
+    for location in (tmp_path, tmp_path / "notes.txt", tmp_path / "theirs.zarr"):
+        with pytest.raises(InputError, match="not a dist_smmcl store"):
+            SMMCL(store=location).fit(VIEWS, Y)
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_later_format_is_refused(store):
+    zarr.open_group(store).attrs["dist_smmcl"] = {"format": 2}
+    with pytest.raises(InputError, match="format 2"):
+        Store(store)
+
+
+def test_a_file_changed_in_place_is_not_taken_for_the_old_one(tmp_path):
+    options = ["label", *write_inputs(tmp_path, VIEWS, Y), "--store", str(tmp_path / "s.zarr")]
+    assert main(options) == 0
+    before = (tmp_path / "view0.npy").stat()
+    np.save(tmp_path / "view0.npy", VIEWS[0][::-1])
+    os.utime(tmp_path / "view0.npy", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert main(options) == 0
+    assert len({Store(tmp_path / "s.zarr").run(Run, number).dataset.key for number in (1, 2)}) == 2
+
+
+def test_a_store_of_format_1_opens_whole(tmp_path):
+    """The archive holds jobs/example.toml's store and output. Every later release must pass this with it unchanged."""
+    shutil.unpack_archive(ROOT / "tests/store/format-1.zip", tmp_path)
+    options = ["--store", str(tmp_path / "store.zarr"), "--out", str(tmp_path / "again.csv")]
+    assert main(["export", *options]) == 0
+    expected = pd.read_csv(tmp_path / "labels.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "again.csv")[expected.columns], expected)
+    assert in_memory(Store(tmp_path / "store.zarr").run(Run)).estimate.rows == 12
+
+    graphs = sorted(tmp_path.glob("store.zarr/commits/graph/*"))
+    assert main(["prune", *options[:2], "--keep", "1"]) == 0
+    assert graphs == sorted(tmp_path.glob("store.zarr/commits/graph/*")) != []
+    assert main(["report", *options[:2], "--out", str(tmp_path / "report.html")]) == 0
+
+    pd.read_csv(ROOT / "jobs/wine/seeds.csv")[1:].to_csv(tmp_path / "fewer.csv", index=False)
+    assert main(["label", "--labels", str(tmp_path / "fewer.csv"), *options]) == 0
+    assert (pd.read_csv(tmp_path / "again.csv").label == expected.label).mean() > 0.9
