@@ -119,7 +119,7 @@ def append(views: Views, truth: np.ndarray, store: Path) -> dict[str, float]:
     seedings, rebuilds = [y for amount in (3, 0.1) for y in draws(truth, amount)], 0
     for size in range(len(truth) - APPENDS * batch, len(truth) + 1, batch):
         run = SMMCL(store=store).fit([view[:size] for view in views], seedings[-1][:size]).run_
-        rebuilds += run.dataset.growth is None
+        rebuilds += run.dataset.appended is None
     appended, fresh = (
         np.mean([accuracy(SMMCL(store=where).fit(views, y).transduction_, truth, y) for y in seedings])
         for where in (store, store.with_name("fresh"))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dist_smmcl.adapt.affine import Affine
-from dist_smmcl.adapt.calibration import sharpness_for
+from dist_smmcl.adapt.calibration import inverse_temperature_for
 from dist_smmcl.adapt.domain import Drawn, draw_evenly
 from dist_smmcl.adapt.kernel import Kernel
 from dist_smmcl.adapt.logistic import with_logistic
@@ -14,7 +14,7 @@ from dist_smmcl.adapt.self_training import SelfTraining
 from dist_smmcl.adapt.shift import Clusters, Gap, target_shares
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.reduction import Reduction
-from dist_smmcl.store import Shelf
+from dist_smmcl.store import ArrayWriter
 
 GAP_ROWS = 5000
 FEW_CLASSES = 32
@@ -24,10 +24,10 @@ SOURCE_VOICE = 0.2
 MILD_AGREEMENT, MOST_DRIFT = 0.85, 0.15
 
 
-def fit_auto(source: Drawn, labels: np.ndarray, target: Drawn, settings: Settings, shelf: Shelf) -> Adaptation:
+def fit_auto(source: Drawn, labels: np.ndarray, target: Drawn, settings: Settings, writer: ArrayWriter) -> Adaptation:
     """`labels` are those of the source's sample."""
     rng = np.random.default_rng(settings.random_state)
-    shared, own = fit_scalings(source, target, settings, shelf)
+    shared, own = fit_scalings(source, target, settings, writer)
     known, unaligned, aligned = source.scaled(shared), target.scaled(shared), target.scaled(own)
     plain_kernel, own_kernel = (Kernel.fit(known, rows, rng) for rows in (unaligned, aligned))
     some, others = draw_evenly(labels, GAP_ROWS, rng), rng.permutation(len(aligned))[:GAP_ROWS]
@@ -36,7 +36,7 @@ def fit_auto(source: Drawn, labels: np.ndarray, target: Drawn, settings: Setting
         return Gap.between(kernel(known[some]), labels[some], kernel(rows[others]))
 
     def model(scaling: list[Reduction], kernel: Kernel, classifier: Affine, approach: str) -> Adaptation:
-        landmarks, weights, bias = map(shelf.put, (kernel.landmarks, classifier.weights, classifier.bias))
+        landmarks, weights, bias = map(writer.put, (kernel.landmarks, classifier.weights, classifier.bias))
         return Adaptation(target.names, scaling, landmarks, weights, bias, 1.0, approach)
 
     reason = "the domains look alike"
@@ -76,9 +76,9 @@ def _adapted(
         supervised, voice = with_logistic(supervised, held_out, source, labels, rng), 1.0
     judge = supervised.plus(np.log(np.bincount(labels)))
     judged = judge(target)
-    both = Affine.mixed([sharpness_for(scores, judged), voice], [best.classifier, judge])
+    both = Affine.mixed([inverse_temperature_for(scores, judged), voice], [best.classifier, judge])
     approach = f"aligned, then self-trained {'with' if best is carried else 'without'} transport"
-    return Affine.mixed([sharpness_for(both(target), judged)], [both]), approach
+    return Affine.mixed([inverse_temperature_for(both(target), judged)], [both]), approach
 
 
 def _gained_little(before: np.ndarray, after: np.ndarray, shares: np.ndarray) -> bool:

@@ -33,7 +33,7 @@ def blend(experts: list[np.ndarray], labels: np.ndarray, counts: np.ndarray) -> 
     return found.x / scales, float(found.fun)
 
 
-def sharpness_for(scores: np.ndarray, judged: np.ndarray) -> float:
+def inverse_temperature_for(scores: np.ndarray, judged: np.ndarray) -> float:
     """Return the factor on `scores` that makes the mean confidence equal to the accuracy that a judge expects.
 
     A model that was fitted to its own labels agrees with them, right or wrong. The judge has learned from the source

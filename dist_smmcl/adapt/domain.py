@@ -11,10 +11,10 @@ from dist_smmcl.cluster.blocks import even_bounds
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.dataset.ingest import block_readers
 from dist_smmcl.dataset.reduction import Reduction
-from dist_smmcl.dataset.scan import Sample, Survey, survey
+from dist_smmcl.dataset.scan import Sample, Scan, scan
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection
-from dist_smmcl.store import Shelf, fingerprint
+from dist_smmcl.store import ArrayWriter, fingerprint
 
 BlockReader = Callable[[], tuple[np.ndarray, np.ndarray]]
 """Returns a block's scaled rows, and a mask of those that have a view."""
@@ -43,25 +43,27 @@ class Domain:
     key: str
     """Of the views' content."""
     bounds: list[int]
-    surveys: list[Survey]
+    scans: list[Scan]
     drawn: Drawn
 
-    def readers(self, work: Workspace, reductions: Sequence[Reduction], shelf: Shelf) -> list[BlockReader]:
-        views = [block_readers(work, *each, self.bounds, shelf) for each in zip(self.surveys, reductions, strict=True)]
+    def readers(self, work: Workspace, reductions: Sequence[Reduction], writer: ArrayWriter) -> list[BlockReader]:
+        views = [block_readers(work, *each, self.bounds, writer) for each in zip(self.scans, reductions, strict=True)]
         return [partial(_read_block, block) for block in zip(*views, strict=True)]
 
 
-def read_domain(work: Workspace, collection: Collection, sample: np.ndarray, blocks: int, shelf: Shelf) -> Domain:
+def read_domain(
+    work: Workspace, collection: Collection, sample: np.ndarray, blocks: int, writer: ArrayWriter
+) -> Domain:
     """Validate and hash every row, and keep the rows `sample`, which are ascending."""
-    surveys = [survey(work, view, collection.size, blocks, sample, shelf) for view in collection.views]
-    samples = [each.sample for each in surveys]
+    scans = [scan(work, view, collection.size, blocks, sample, writer) for view in collection.views]
+    samples = [each.sample for each in scans]
     for each in samples:
         if not len(each.rows):
             raise InputError(f"{each.origin}: nearly every row is empty or zero. Leave this view out of both domains.")
     rows = np.unique(np.concatenate([each.rows for each in samples]))
     drawn = Drawn([view.name for view in collection.views], rows, samples)
-    key = fingerprint([each.key for each in surveys], collection.size, blocks)
-    return Domain(key, even_bounds(collection.size, blocks), surveys, drawn)
+    key = fingerprint([each.key for each in scans], collection.size, blocks)
+    return Domain(key, even_bounds(collection.size, blocks), scans, drawn)
 
 
 def draw_evenly(groups: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -27,7 +27,7 @@ class Adaptation(Struct, frozen=True):
     """There are none under the `paper` preset."""
     weights: Ref
     bias: Ref
-    sharpness: float
+    inverse_temperature: float
     """The factor that turns scores into log-probabilities."""
     approach: str
     """What was done about the difference between the domains, in a few words."""
@@ -66,7 +66,7 @@ class Adaptation(Struct, frozen=True):
     def probabilities_of(self, scores: np.ndarray, present: np.ndarray) -> np.ndarray:
         from scipy.special import softmax
 
-        return softmax(self.sharpness * scores, axis=1) * present[:, None]
+        return softmax(self.inverse_temperature * scores, axis=1) * present[:, None]
 
 
 def side_by_side(views: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from dist_smmcl.adapt.affine import Affine
-from dist_smmcl.adapt.calibration import sharpness_for
+from dist_smmcl.adapt.calibration import inverse_temperature_for
 from dist_smmcl.adapt.domain import BlockReader, Domain, draw_evenly
 from dist_smmcl.adapt.logistic import fit_logistic
 from dist_smmcl.adapt.model import Adaptation, chunks
@@ -17,7 +17,7 @@ from dist_smmcl.adapt.subspace import Subspaces, label_pull, relaxed_pull
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.store import Ref, Shelf
+from dist_smmcl.store import ArrayWriter, Ref
 
 ROUNDS = 10
 LOGISTIC_C, LOGISTIC_ROWS, LOGISTIC_STEPS = 10.0, 10_000, 200
@@ -41,11 +41,11 @@ class Block:
 
 
 def fit_paper(
-    work: Workspace, source: Domain, labels: np.ndarray, target: Domain, settings: Settings, shelf: Shelf
+    work: Workspace, source: Domain, labels: np.ndarray, target: Domain, settings: Settings, writer: ArrayWriter
 ) -> Adaptation:
     """`labels` has a class or −1 for each source row."""
     drawn, classes = (source.drawn, target.drawn), int(labels.max()) + 1
-    scalings = work.call(partial(fit_scalings, *drawn, settings, shelf))
+    scalings = work.call(partial(fit_scalings, *drawn, settings, writer))
     sampled = labels[drawn[0].rows]
     some = draw_evenly(sampled, LOGISTIC_ROWS, np.random.default_rng(settings.random_state))
     first = work.call(
@@ -70,12 +70,14 @@ def fit_paper(
         known, rows = (each.scaled(scaling) for each, scaling in zip(drawn, scalings, strict=True))
         mean = known.mean(0)
         judged = fit_supervised(known - mean, sampled)[0](rows - mean) + np.log(np.bincount(sampled))
-        return sharpness_for(rows @ projection, judged)
+        return inverse_temperature_for(rows @ projection, judged)
 
     arrays = np.zeros((0, len(projection))), projection, np.zeros(classes)
-    landmarks, weights, bias = map(shelf.put, arrays)
-    sharpness = work.call(calibrate)
-    return Adaptation(target.drawn.names, scalings[1], landmarks, weights, bias, sharpness, "guided subspace learning")
+    landmarks, weights, bias = map(writer.put, arrays)
+    inverse_temperature = work.call(calibrate)
+    return Adaptation(
+        target.drawn.names, scalings[1], landmarks, weights, bias, inverse_temperature, "guided subspace learning"
+    )
 
 
 def guided_projection(work: Workspace, source: Sequence[Block], target: Sequence[Block], classes: int) -> np.ndarray:

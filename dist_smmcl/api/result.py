@@ -15,16 +15,16 @@ from dist_smmcl.config.request import Request, make_request
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, open_collection
 from dist_smmcl.jobs import label as job
-from dist_smmcl.jobs.request import carry_out, engine_for
+from dist_smmcl.jobs.request import engine_for, run_request
 from dist_smmcl.jobs.workspace import open_workspace
 from dist_smmcl.runs.diff import Diff
-from dist_smmcl.runs.export import table_batches
-from dist_smmcl.runs.predict import prediction_batches
+from dist_smmcl.runs.export import table_chunks
+from dist_smmcl.runs.predict import prediction_chunks
 from dist_smmcl.runs.record import Run
 from dist_smmcl.runs.review import can_review, judge_seeds, try_teachers
 from dist_smmcl.runs.rows import Rows
 from dist_smmcl.runs.status import describe_store
-from dist_smmcl.runs.suggest import batch_table
+from dist_smmcl.runs.suggest import suggestion_table
 from dist_smmcl.runs.summary import summarise
 from dist_smmcl.runs.suspects import suspects_table
 from dist_smmcl.store import HELD, Store, pruning, store_failures
@@ -58,12 +58,12 @@ class Result:
     def to_frame(self, min_precision: float | None = None) -> "pd.DataFrame":
         """Return the table that the command line writes. With `min_precision` it has the column `accepted`."""
         with store_failures(self.store):
-            return pa.Table.from_batches(table_batches(self.run, min_precision)).to_pandas()
+            return pa.Table.from_batches(table_chunks(self.run, min_precision)).to_pandas()
 
     def predict(self, views: Any) -> "pd.DataFrame":
         """Label new rows without a job. `views` are files or arrays, as the run had them."""
         with store_failures(self.store):
-            return pa.Table.from_batches(prediction_batches(self.run, _collection(views, self.run))).to_pandas()
+            return pa.Table.from_batches(prediction_chunks(self.run, _collection(views, self.run))).to_pandas()
 
     def diff(self, since: int | Result | None = None, show: Files = ()) -> Diff:
         """Compare with an earlier run: by default the store's run before this one."""
@@ -82,7 +82,7 @@ class Result:
 
     def suggest(self, count: int | None = None, audit: int = 0, show: Files = ()) -> "pd.DataFrame":
         """Return `audit` random rows and `count` suggested ones to label: by default 100, or none beside an audit."""
-        return self.batch_table(count, audit, show).to_pandas()
+        return self.suggestion_table(count, audit, show).to_pandas()
 
     def suspects(self, show: Files = ()) -> "pd.DataFrame":
         """Return the seeds, the most likely to be wrong first."""
@@ -96,10 +96,10 @@ class Result:
             review = (judge_seeds(work, self.run), try_teachers(work, self.run)) if can_review(self.run) else None
             return make_report(work, self.run, self.number, review, _texts(show))
 
-    def batch_table(self, count: int | None, audit: int, show: Files) -> pa.Table:
+    def suggestion_table(self, count: int | None, audit: int, show: Files) -> pa.Table:
         count = (0 if audit else SUGGESTIONS) if count is None else count
         with self._workspace(writes=False) as work:
-            return batch_table(work, self.run, count, audit, _texts(show))
+            return suggestion_table(work, self.run, count, audit, _texts(show))
 
     def suspects_table(self, show: Files) -> pa.Table:
         if not can_review(self.run):
@@ -120,7 +120,7 @@ def label(**options: Any) -> Result:
     """Run a job from files. The options are the keys of a job file, such as `views`, `labels`, `store` and `out`."""
     request = make_request(options, "label()")
     with progress_bars(not request.quiet) as progress:
-        outcome = carry_out(request, progress, keep=True)
+        outcome = run_request(request, progress, keep=True)
     store = Store(request.store).location if request.store else None
     return Result(outcome.run, store, outcome.number, outcome.summary, request)
 

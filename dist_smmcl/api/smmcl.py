@@ -17,7 +17,7 @@ from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.config.settings import Settings, make_settings
 from dist_smmcl.io import as_collection, as_seeds
 from dist_smmcl.jobs.label import label, plan_job
-from dist_smmcl.jobs.source_priors import Source, hints_from, with_classes
+from dist_smmcl.jobs.source_priors import SourceDomain, priors_from, with_classes
 from dist_smmcl.jobs.workspace import open_workspace
 from dist_smmcl.runs.predict import predict_probabilities
 from dist_smmcl.store import in_memory
@@ -127,13 +127,13 @@ tolerance, dtype, block_rows, random_state : default=None
         seeds, source = as_seeds(y, collection.size, audit, optional=X_source is not None), None
         if X_source is not None or y_source is not None:
             rows = as_collection(X_source, "X_source")
-            source = Source(rows, as_seeds(y_source, rows.size, name="y_source"))
+            source = SourceDomain(rows, as_seeds(y_source, rows.size, name="y_source"))
             seeds = with_classes(source.seeds.classes, seeds)
         with open_engine() as engine, progress_bars(self.verbose) as progress:
             plan = plan_job(collection, len(seeds.classes), settings, engine)
             with open_workspace(engine, plan, location, progress) as work:
-                hints = None if source is None else hints_from(work, source, collection, settings)
-                run = label(work, collection, seeds, settings, self.class_shares, hints=hints)
+                priors = None if source is None else priors_from(work, source, collection, settings)
+                run = label(work, collection, seeds, settings, self.class_shares, priors=priors)
                 self.run_ = in_memory(run) if location is None and work.store is not None else run
                 stored = None if location is None or work.store is None else work.store.location
                 self.result_ = Result(self.run_, stored, work.published if stored else None)

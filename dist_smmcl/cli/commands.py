@@ -6,12 +6,12 @@ from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.config.request import Request, read_job_file
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import find_problems
-from dist_smmcl.jobs.request import carry_out, engine_for, plan_request
+from dist_smmcl.jobs.request import engine_for, plan_request, run_request
 
 
 def label(request: Request) -> None:
     with progress_bars(not request.quiet) as progress:
-        outcome = carry_out(request, progress)
+        outcome = run_request(request, progress)
     print(outcome.summary)
 
 

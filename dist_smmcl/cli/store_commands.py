@@ -11,8 +11,8 @@ from dist_smmcl.io import open_collection
 from dist_smmcl.io.locations import Location
 from dist_smmcl.io.output import check_page, write_table
 from dist_smmcl.io.replacing import check_listing, check_output
-from dist_smmcl.runs.export import table_batches
-from dist_smmcl.runs.predict import prediction_batches
+from dist_smmcl.runs.export import table_chunks
+from dist_smmcl.runs.predict import prediction_chunks
 from dist_smmcl.store import store_failures
 
 PRINTED_ROWS, PRINTED_WIDTH = 10, 60
@@ -30,13 +30,13 @@ def prune(_: Request, store: str, keep: int) -> None:
 def export(request: Request, store: str, out: str, run: Number = None) -> None:
     check_output(out, [])
     with store_failures(store):
-        write_table(table_batches(result.open_run(store, run).run, request.min_precision or None), out)
+        write_table(table_chunks(result.open_run(store, run).run, request.min_precision or None), out)
 
 
 def predict(request: Request, store: str, out: str, run: Number = None) -> None:
     check_output(out, request.views)
     with store_failures(store):
-        write_table(prediction_batches(result.open_run(store, run).run, open_collection(request.views)), out)
+        write_table(prediction_chunks(result.open_run(store, run).run, open_collection(request.views)), out)
 
 
 def report(request: Request, store: str, out: str, run: Number = None, show: Sequence[str] = ()) -> None:
@@ -55,7 +55,7 @@ def suggest(
     show: Sequence[str] = (),
 ) -> None:
     check_listing(out, list(show), "guess")
-    table = result.open_run(store, run).batch_table(count, audit, show)
+    table = result.open_run(store, run).suggestion_table(count, audit, show)
     write_table([table], out)
     print(f"Fill in the column `label` of {Location.of(out).origin} ({len(table):,} rows), and add it to the seeds.")
 

@@ -38,19 +38,19 @@ def take(work: Workspace, read: Callable[[int], np.ndarray], bounds: Sequence[in
 
 def exchange[T](
     work: Workspace,
-    sources: Iterable[Any],
+    senders: Iterable[Any],
     send: Callable[[Any], Sequence[np.ndarray]],
     bounds: Sequence[int],
     receive: Callable[..., T],
 ) -> list[T]:
     """Move records to the block that their key falls in, each byte once.
 
-    `send(source)` returns integer keys, then arrays with one record per key. `receive(block, keys, *arrays)`
+    `send(sender)` returns integer keys, then arrays with one record per key. `receive(block, keys, *arrays)`
     gets the records with `bounds[block] <= key < bounds[block + 1]`, sorted by key, ties in the order sent.
     """
 
-    def split(source: Any) -> list[list[Ref]]:
-        keys, *arrays = send(source)
+    def split(sender: Any) -> list[list[Ref]]:
+        keys, *arrays = send(sender)
         parts = by_block(keys, bounds)
         return [[scratch.put(array.take(part, axis=0), cached=False) for array in (keys, *arrays)] for part in parts]
 
@@ -70,5 +70,5 @@ def exchange[T](
         return receive(block, merged[order], *arrays)
 
     with work.scratch() as scratch:
-        pieces = work.map(split, sources)
+        pieces = work.map(split, senders)
         return work.map(join, range(len(bounds) - 1), [list(column) for column in zip(*pieces, strict=True)])

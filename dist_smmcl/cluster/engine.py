@@ -23,7 +23,7 @@ from dist_smmcl import store
 from dist_smmcl.errors import InputError
 
 WORKER_WAIT_S = 600
-BATCHES_PER_THREAD = 4
+BUNDLES_PER_THREAD = 4
 ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_ARENA_MAX": 2}
 """A worker's environment. By default it hands back every freed array, and so pays page faults for each new one."""
 
@@ -82,8 +82,8 @@ class Engine:
     def _run_on_cluster[T](
         self, client: Client, tasks: Sequence[Callable[[], T]], finished: Callable[[], object]
     ) -> list[T]:
-        # A Dask task costs milliseconds, so each worker thread gets a few batches rather than many tasks.
-        count = min(len(tasks), BATCHES_PER_THREAD * self.capacity.workers * self.capacity.threads)
+        # A Dask task costs milliseconds, so each worker thread gets a few bundles rather than many tasks.
+        count = min(len(tasks), BUNDLES_PER_THREAD * self.capacity.workers * self.capacity.threads)
         live, results = frozenset(self.live_scratch), dict[int, T]()
         futures = client.map(
             dist_smmcl_task,
@@ -91,10 +91,10 @@ class Engine:
             pure=False,
         )
         try:
-            for future, batch in as_completed(futures, loop=client.loop, with_results=True):
-                if isinstance(batch, BaseException):
-                    raise batch
-                for number, result in zip(range(futures.index(future), len(tasks), count), batch, strict=True):
+            for future, bundle in as_completed(futures, loop=client.loop, with_results=True):
+                if isinstance(bundle, BaseException):
+                    raise bundle
+                for number, result in zip(range(futures.index(future), len(tasks), count), bundle, strict=True):
                     results[number] = result
                     finished()
         except BaseException:

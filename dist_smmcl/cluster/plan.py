@@ -5,7 +5,7 @@ from math import ceil, log2
 
 from dist_smmcl.cluster.engine import Capacity
 from dist_smmcl.errors import InputError
-from dist_smmcl.linalg.simd import LANES
+from dist_smmcl.linalg.simd import SIMD_WIDTH
 
 GIB = 2**30
 RUNTIME = 350 * 2**20
@@ -49,7 +49,7 @@ class Shape:
         return int(max(rows * per_row + 6 * self.graph / self.blocks + 24 * self.rows, 20 * self.sampled)) + BUFFERS
 
     def solve_task(self, shards: int) -> int:
-        vector = self.rows * LANES * self.itemsize
+        vector = self.rows * SIMD_WIDTH * self.itemsize
         halo = vector * min(shards - 1, 2 * self.neighbours) // shards
         return (self.graph + 4 * vector) // shards + halo + 16 * self.rows
 

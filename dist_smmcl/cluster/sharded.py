@@ -15,7 +15,7 @@ from dist_smmcl.cluster.engine import Engine
 from dist_smmcl.cluster.system import System
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.linalg.cg import Shard, conjugate_gradients
-from dist_smmcl.store import Ref, Shelf, cache
+from dist_smmcl.store import ArrayWriter, Ref, cache
 
 ATTEMPTS, PATIENCE_S = 4, 0.5
 LOST = (OSError, RuntimeError, ValueError, CancelledError)
@@ -85,8 +85,8 @@ class ShardActor:
     def load(self, columns: slice) -> None:
         self.system.load(self.shard, self.blocks, columns, self.scale)
 
-    def save(self, columns: slice, shelf: Shelf) -> list[Ref]:
-        return self.system.save(self.shard, self.blocks, columns, self.scale, shelf)
+    def save(self, columns: slice, writer: ArrayWriter) -> list[Ref]:
+        return self.system.save(self.shard, self.blocks, columns, self.scale, writer)
 
     async def close(self) -> None:
         """Free the memory now, let go of the peers, and end any wait for them."""
@@ -133,7 +133,7 @@ class ShardedOperator:
         self.client.cancel(self.futures)
 
 
-def solve_sharded(work: Workspace, system: System, shelf: Shelf) -> list[tuple[list[Ref], int]]:
+def solve_sharded(work: Workspace, system: System, writer: ArrayWriter) -> list[tuple[list[Ref], int]]:
     """Return the pieces and iteration count of each column block.
 
     When a worker is lost, the rows are sharded anew and only the column block in hand is solved again.
@@ -148,7 +148,7 @@ def solve_sharded(work: Workspace, system: System, shelf: Shelf) -> list[tuple[l
             for columns in system.column_blocks()[len(solved) :]:
                 operator.call("load", columns)
                 iterations = conjugate_gradients(operator, system.tolerance)
-                solved.append(([ref for refs in operator.call("save", columns, shelf) for ref in refs], iterations))
+                solved.append(([ref for refs in operator.call("save", columns, writer) for ref in refs], iterations))
             return solved
         except LOST:
             failures += 1

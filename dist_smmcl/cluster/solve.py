@@ -10,7 +10,7 @@ from dist_smmcl.cluster.sharded import solve_sharded
 from dist_smmcl.cluster.system import System
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.linalg.cg import Shard, conjugate_gradients
-from dist_smmcl.store import Ref, Shelf
+from dist_smmcl.store import ArrayWriter, Ref
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,10 @@ class Solution:
         return np.hstack([column[block].get() for column in self.pieces])
 
 
-def solve(work: Workspace, systems: Sequence[System], shelf: Shelf) -> list[Solution]:
+def solve(work: Workspace, systems: Sequence[System], writer: ArrayWriter) -> list[Solution]:
     """Solve the systems side by side. The memory plan picks the placement, which never changes the result."""
     if work.plan.sharded:
-        return [_solution(solve_sharded(work, system, shelf)) for system in systems]
+        return [_solution(solve_sharded(work, system, writer)) for system in systems]
 
     def solve_columns(system: System, column_blocks: list[slice]) -> list[tuple[list[Ref], int]]:
         blocks, scale = range(len(system.weights)), system.scale.get()
@@ -37,7 +37,7 @@ def solve(work: Workspace, systems: Sequence[System], shelf: Shelf) -> list[Solu
         for columns in column_blocks:
             system.load(shard, blocks, columns, scale)
             iterations = conjugate_gradients(shard, system.tolerance)
-            solved.append((system.save(shard, blocks, columns, scale, shelf), iterations))
+            solved.append((system.save(shard, blocks, columns, scale, writer), iterations))
         return solved
 
     # A task scales the graph once for all its column blocks, so there are only as many as keep the workers busy.

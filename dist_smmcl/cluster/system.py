@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from dist_smmcl.linalg.cg import Shard, scaled_block
-from dist_smmcl.linalg.simd import LANES
-from dist_smmcl.store import Ref, Shelf, SparseRef
+from dist_smmcl.linalg.simd import SIMD_WIDTH
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class System:
     tolerance: float
 
     def column_blocks(self) -> list[slice]:
-        return [slice(start, min(start + LANES, self.columns)) for start in range(0, self.columns, LANES)]
+        return [slice(start, min(start + SIMD_WIDTH, self.columns)) for start in range(0, self.columns, SIMD_WIDTH)]
 
     def scaled(self, block: int, scale: np.ndarray) -> sparse.csr_array:
         return scaled_block(self.weights[block].get(), self.bounds[block], scale)
@@ -34,11 +34,11 @@ class System:
         for own, block in enumerate(blocks):
             shard.load(own, self.right_side(block, columns) * self._rows(scale, block))
 
-    def save(self, shard: Shard, blocks: range, columns: slice, scale: np.ndarray, shelf: Shelf) -> list[Ref]:
-        """Put the shard's part of those columns of X on a shelf."""
+    def save(self, shard: Shard, blocks: range, columns: slice, scale: np.ndarray, writer: ArrayWriter) -> list[Ref]:
+        """Write the shard's part of those columns of X."""
         width = columns.stop - columns.start
         return [
-            shelf.put(shard.solution(own)[:, :width] * self._rows(scale, block), cached=False)
+            writer.put(shard.solution(own)[:, :width] * self._rows(scale, block), cached=False)
             for own, block in enumerate(blocks)
         ]
 

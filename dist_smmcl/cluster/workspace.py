@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from dist_smmcl.cluster.engine import Engine
 from dist_smmcl.cluster.plan import Plan
-from dist_smmcl.store import SCRATCH, Shelf, Store, cache, commit_path
+from dist_smmcl.store import SCRATCH, ArrayWriter, Store, cache, commit_path
 
 
 class Progress(Protocol):
@@ -53,8 +53,8 @@ class Workspace:
         """Run one task."""
         return self.map(lambda _: function(), [0])[0]
 
-    def stage[T](self, name: str, key: str, record_type: type[T], build: Callable[[Shelf], T]) -> T:
-        """Return the record committed under `key`, or `build` it on a fresh shelf and commit it.
+    def stage[T](self, name: str, key: str, record_type: type[T], build: Callable[[ArrayWriter], T]) -> T:
+        """Return the record committed under `key`, or `build` it with a fresh writer and commit it.
 
         The first word of `name` is the kind of the record in the store.
         """
@@ -65,7 +65,7 @@ class Workspace:
             return record
         with self.timed(name):
             if self.store is None:
-                return build(Shelf())
+                return build(ArrayWriter())
             return self.store.commit(kind, key, build(self.store.attempt(kind)))
 
     @contextmanager
@@ -77,19 +77,19 @@ class Workspace:
         self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
 
     @contextmanager
-    def scratch(self) -> Iterator[Shelf]:
-        """Yield a shelf for arrays that are not needed afterwards."""
+    def scratch(self) -> Iterator[ArrayWriter]:
+        """Yield a writer for arrays that are not needed afterwards."""
         if self.store is None or self.plan.scratch_in_memory:
-            yield Shelf()
+            yield ArrayWriter()
             return
-        shelf = Shelf(self.store.location, f"{SCRATCH}/{uuid4().hex[:16]}")
-        self.engine.live_scratch.add(shelf.prefix)
+        writer = ArrayWriter(self.store.location, f"{SCRATCH}/{uuid4().hex[:16]}")
+        self.engine.live_scratch.add(writer.prefix)
         try:
-            yield shelf
+            yield writer
         finally:
-            self.engine.live_scratch.remove(shelf.prefix)
+            self.engine.live_scratch.remove(writer.prefix)
             cache.drop_scratch(self.engine.live_scratch)
-            self.store.discard(shelf)
+            self.store.discard(writer)
 
     def state(self) -> tuple[str, int, int]:
         """Return the stage in hand, its finished tasks, and all the tasks that it has submitted."""

@@ -14,7 +14,7 @@ import numpy as np
 from numba import njit
 
 from dist_smmcl.errors import ConvergenceError
-from dist_smmcl.linalg.simd import LANES, below, load, maximum, splat, sqrt, store
+from dist_smmcl.linalg.simd import SIMD_WIDTH, below, load, maximum, splat, sqrt, store
 
 MAX_ITERATIONS = 20_000
 PATIENCE = 500
@@ -45,7 +45,7 @@ def merge(difficulty: np.ndarray, alpha: float, beta: float, gamma: float, toler
     # Dividing a row's R by c multiplies its solution by c. With its least R at 1, μ = 1 suits every row.
     least = difficulty.min(1, keepdims=True).astype(float)
     least[~np.isfinite(least)] = 1
-    padded = np.ones((teachers, -(-rows // LANES) * LANES))
+    padded = np.ones((teachers, -(-rows // SIMD_WIDTH) * SIMD_WIDTH))
     padded[:, :rows] = (difficulty / least).T
     selections, common = np.empty_like(padded), np.empty_like(padded)
     stops = np.full(padded.shape[1], -1)
@@ -66,10 +66,10 @@ def _admm(
     common: np.ndarray,
     stops: np.ndarray,
 ) -> None:
-    """Iterate on LANES rows at a time. `difficulty` is (teachers, rows). Multipliers are kept divided by μ."""
+    """Iterate on SIMD_WIDTH rows at a time. `difficulty` is (teachers, rows). Multipliers are kept divided by μ."""
     teachers, rows = difficulty.shape
-    inverse = np.empty(teachers * LANES)
-    state = np.empty((9, teachers * LANES))
+    inverse = np.empty(teachers * SIMD_WIDTH)
+    state = np.empty((9, teachers * SIMD_WIDTH))
     s_ = state[0]
     star_ = state[1]
     e_ = state[2]
@@ -80,24 +80,24 @@ def _admm(
     z2_ = state[7]
     z3_ = state[8]
     zero, one = splat(0.0), splat(1.0)
-    for first in range(0, rows, LANES):
+    for first in range(0, rows, SIMD_WIDTH):
         state.fill(0)
-        running, iteration, mu = (1 << LANES) - 1, 0, 0.5
+        running, iteration, mu = (1 << SIMD_WIDTH) - 1, 0, 0.5
         while running and iteration < MAX_ITERATIONS:
             if iteration % PATIENCE == 0:
                 mu *= 2
-                for at in range(teachers * LANES):
-                    inverse[at] = 1 / (2 * difficulty[at // LANES, first + at % LANES] / mu + 2)
+                for at in range(teachers * SIMD_WIDTH):
+                    inverse[at] = 1 / (2 * difficulty[at // SIMD_WIDTH, first + at % SIMD_WIDTH] / mu + 2)
                     for multiplier in range(4, 9):
                         state[multiplier, at] /= 2
             iteration += 1
             length = splat(1e-300)
-            for at in range(0, teachers * LANES, LANES):
+            for at in range(0, teachers * SIMD_WIDTH, SIMD_WIDTH):
                 target = load(star_, at) - load(l2_, at)
                 length = length + target * target
             shrink, worst = maximum(zero, one - splat(alpha / mu) / sqrt(length)), zero
             for v in range(teachers):
-                at = v * LANES
+                at = v * SIMD_WIDTH
                 old_s, old_star, old_e = load(s_, at), load(star_, at), load(e_, at)
                 l1, l2, z1, z2, z3 = load(l1_, at), load(l2_, at), load(z1_, at), load(z2_, at), load(z3_, at)
                 t1, t2, t3 = maximum(zero, old_s + z1), maximum(zero, old_star + z2), maximum(zero, old_e + z3)
@@ -119,10 +119,10 @@ def _admm(
                     worst = maximum(worst, gap * gap)
             settled = running & below(worst, splat(tolerance**2))
             running -= settled
-            for lane in range(LANES if settled else 0):
+            for lane in range(SIMD_WIDTH if settled else 0):
                 if settled >> lane & 1:
                     stops[first + lane] = iteration
                     for v in range(teachers):
                         # J equals S* at the optimum, and is exactly zero where a row is rejected.
-                        selections[v, first + lane] = max(s_[v * LANES + lane], 0.0)
-                        common[v, first + lane] = max(j_[v * LANES + lane], 0.0)
+                        selections[v, first + lane] = max(s_[v * SIMD_WIDTH + lane], 0.0)
+                        common[v, first + lane] = max(j_[v * SIMD_WIDTH + lane], 0.0)

@@ -17,9 +17,9 @@ from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.solve import solve
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.dataset.adjacency import Laplacian
+from dist_smmcl.dataset.adjacency import Adjacency
 from dist_smmcl.graph.laplacian import laplacian_system
-from dist_smmcl.linalg.simd import LANES
+from dist_smmcl.linalg.simd import SIMD_WIDTH
 from dist_smmcl.store import Ref
 
 Blocks = Callable[[int], np.ndarray]
@@ -27,7 +27,7 @@ Blocks = Callable[[int], np.ndarray]
 
 
 def inverse_diagonal(
-    work: Workspace, graph: Laplacian, diagonal: np.ndarray, settings: Settings, components: np.ndarray | None = None
+    work: Workspace, graph: Adjacency, diagonal: np.ndarray, settings: Settings, components: np.ndarray | None = None
 ) -> np.ndarray:
     """Return diag (diag(`diagonal`) − W)⁻¹ over the rows where `diagonal` is not zero, and zero on the others.
 
@@ -38,14 +38,14 @@ def inverse_diagonal(
     if not len(active):
         return np.zeros(len(diagonal))
     blocks, null = range(len(rows)), _null_vectors(diagonal, components)
-    with work.scratch() as shelf:
-        roots, u = shelf.put(np.sqrt(diagonal)), shelf.put_sparse(null)
-        system = laplacian_system(graph, diagonal, lambda block, columns: np.zeros(0), 0, settings.tolerance, shelf)
+    with work.scratch() as writer:
+        roots, u = writer.put(np.sqrt(diagonal)), writer.put_sparse(null)
+        system = laplacian_system(graph, diagonal, lambda block, columns: np.zeros(0), 0, settings.tolerance, writer)
 
         def smoothed_probes(count: int) -> Blocks:
             signs = rng.choice(np.array([-1, 1], diagonal.dtype), len(active))
             probes = sparse.csr_array((signs, (active, rng.permutation(len(active)) % count)), (len(diagonal), count))
-            z, along = shelf.put_sparse(probes), shelf.put_sparse((null.T @ probes).tocsr())
+            z, along = writer.put_sparse(probes), writer.put_sparse((null.T @ probes).tocsr())
             return lambda block: (
                 system.scaled(block, system.scale.get()) @ z.get() - u.get()[rows[block]] @ along.get()
             ).toarray()
@@ -53,11 +53,16 @@ def inverse_diagonal(
         def apply_inverse(matrix: Blocks, count: int) -> Blocks:
             def cut(block: int) -> list[Ref]:
                 values = (matrix(block) * roots.get()[rows[block], None]).astype(roots.get().dtype, copy=False)
-                return [shelf.put(values[:, start : start + LANES], cached=False) for start in range(0, count, LANES)]
+                return [
+                    writer.put(values[:, start : start + SIMD_WIDTH], cached=False)
+                    for start in range(0, count, SIMD_WIDTH)
+                ]
 
             pieces = work.map(cut, blocks)
-            posed = replace(system, columns=count, right_side=lambda block, at: pieces[block][at.start // LANES].get())
-            (solution,) = solve(work, [posed], shelf)
+            posed = replace(
+                system, columns=count, right_side=lambda block, at: pieces[block][at.start // SIMD_WIDTH].get()
+            )
+            (solution,) = solve(work, [posed], writer)
             return lambda block: solution.block(block) * roots.get()[rows[block], None]
 
         def gram(left: Blocks, right: Blocks) -> np.ndarray:

@@ -12,9 +12,9 @@ from msgspec import Struct, structs
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.curriculum.admm import merge
-from dist_smmcl.learners.inductive import Inducer
+from dist_smmcl.learners.inductive import InductiveModel
 from dist_smmcl.learners.scores import Scores
-from dist_smmcl.store import Ref, Shelf, fingerprint
+from dist_smmcl.store import ArrayWriter, Ref, fingerprint
 
 
 class Summary(Struct, frozen=True):
@@ -42,17 +42,23 @@ class Round(Struct, frozen=True):
     opinions: list[Ref]
     """For each block, the weights that Eq. 26 gives the teachers. Empty if the parts keep none."""
     summary: Summary
-    inducer: Inducer | None = None
+    inductive_model: InductiveModel | None = None
 
     @classmethod
     def of(
-        cls, work: Workspace, number: int, scores: list[Scores], admitted: np.ndarray, cg_iterations: int, shelf: Shelf
+        cls,
+        work: Workspace,
+        number: int,
+        scores: list[Scores],
+        admitted: np.ndarray,
+        cg_iterations: int,
+        writer: ArrayWriter,
     ) -> Round:
         """Return a round that is not the last, and has no opinions."""
         firsts = work.map(lambda block: (block.labels(), block.probabilities.get()[:, 0].astype(np.float32)), scores)
-        labels, confidence = (shelf.put(np.concatenate(column)) for column in zip(*firsts, strict=True))
+        labels, confidence = (writer.put(np.concatenate(column)) for column in zip(*firsts, strict=True))
         return cls(
-            number, False, scores, labels, confidence, shelf.put(admitted), [], Summary(cg_iterations=cg_iterations)
+            number, False, scores, labels, confidence, writer.put(admitted), [], Summary(cg_iterations=cg_iterations)
         )
 
 
@@ -82,20 +88,20 @@ class Curriculum:
 class Parts(Protocol):
     """A preset: its teachers, its selection rule, and its learners with their fusion."""
 
-    def begin(self, shelf: Shelf) -> Round: ...
+    def begin(self, writer: ArrayWriter) -> Round: ...
 
-    def teach(self, previous: Round, shelf: Shelf) -> list[Assessment]: ...
+    def teach(self, previous: Round, writer: ArrayWriter) -> list[Assessment]: ...
 
     def select(self, previous: Round, curriculum: Curriculum) -> np.ndarray:
         """Return the positions that this round admits."""
 
-    def learn(self, previous: Round, curriculum: Curriculum, selected: np.ndarray, shelf: Shelf) -> Round: ...
+    def learn(self, previous: Round, curriculum: Curriculum, selected: np.ndarray, writer: ArrayWriter) -> Round: ...
 
 
 def run_curriculum(work: Workspace, parts: Parts, settings: Settings, key: str) -> tuple[Round, list[Summary]]:
     """Return the last round, and what each round did. Rounds committed under `key` before are not run again."""
 
-    def advance(previous: Round, shelf: Shelf) -> Round:
+    def advance(previous: Round, writer: ArrayWriter) -> Round:
         with work.scratch() as scratch:
             curriculum, settled = merge_assessments(work, parts.teach(previous, scratch), settings, scratch)
             if settings.order == "random":
@@ -103,7 +109,7 @@ def run_curriculum(work: Workspace, parts: Parts, settings: Settings, key: str) 
                     curriculum.ease
                 )
             selected = parts.select(previous, curriculum)
-            current = parts.learn(previous, curriculum, selected, shelf)
+            current = parts.learn(previous, curriculum, selected, writer)
         counts = len(curriculum.candidates), len(selected), len(settled) - 1, current.summary.cg_iterations
         summary = Summary(*counts, settled)
         return structs.replace(current, summary=summary)
@@ -118,7 +124,7 @@ def run_curriculum(work: Workspace, parts: Parts, settings: Settings, key: str) 
 
 
 def merge_assessments(
-    work: Workspace, assessments: list[Assessment], settings: Settings, shelf: Shelf
+    work: Workspace, assessments: list[Assessment], settings: Settings, writer: ArrayWriter
 ) -> tuple[Curriculum, list[int]]:
     """Run Algorithm 1 on each block of candidates, and return the curriculum and how many rows stopped when."""
 
@@ -129,7 +135,7 @@ def merge_assessments(
         return (
             assessment.candidates.get(),
             norms,
-            [shelf.put(matrix, cached=False) for matrix in both],
+            [writer.put(matrix, cached=False) for matrix in both],
             merged.settled.tolist(),
         )
 

@@ -14,10 +14,10 @@ from dist_smmcl.curriculum.loop import Assessment, Curriculum, Round
 from dist_smmcl.curriculum.paper_teacher import PaperTeacher
 from dist_smmcl.errors import ConvergenceError
 from dist_smmcl.graph.laplacian import laplacian_system
-from dist_smmcl.graph.right_sides import SparseSources
+from dist_smmcl.graph.right_sides import SparseRightSide
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.scores import Scores, kept_classes, normalised
-from dist_smmcl.store import Ref, Shelf, SparseRef
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef
 
 EASIEST_SHARE, LEAST_SHARE_OF_ROWS = 0.3, 0.02
 
@@ -33,18 +33,18 @@ class PaperParts:
             PaperTeacher(self.work, graph, self.problem.classes, self.problem.settings) for graph in self.problem.graphs
         ]
 
-    def begin(self, shelf: Shelf) -> Round:
+    def begin(self, writer: ArrayWriter) -> Round:
         problem, kept = self.problem, self.kept
         classes, views, dtype = problem.classes, len(problem.graphs), problem.settings.dtype
 
         def seed_block(seeds: np.ndarray) -> tuple[Scores, Ref]:
             weights = np.zeros((len(seeds), views), dtype)
-            return Scores.of((seeds[:, None] == np.arange(classes)).astype(dtype), kept, shelf), shelf.put(weights)
+            return Scores.of((seeds[:, None] == np.arange(classes)).astype(dtype), kept, writer), writer.put(weights)
 
         blocks = self.work.map(seed_block, [problem.seeds[rows] for rows in self.spans])
-        return self._round(0, blocks, np.full(problem.dataset.size, -1, np.int32), 0, shelf)
+        return self._round(0, blocks, np.full(problem.dataset.size, -1, np.int32), 0, writer)
 
-    def teach(self, previous: Round, shelf: Shelf) -> list[Assessment]:
+    def teach(self, previous: Round, writer: ArrayWriter) -> list[Assessment]:
         """Assess the unlearned rows that have a learned neighbour in any view."""
         graphs, admitted, blocks = self.problem.graphs, previous.admitted, self.spans
         labels = previous.labels.get()
@@ -54,7 +54,7 @@ class PaperParts:
             learned = admitted.get() >= 0
             touched = sum(graph.weights[block].get() @ learned for graph in graphs) > 0
             rows = np.flatnonzero(touched & ~learned[blocks[block]])
-            return Assessment(shelf.put(rows + blocks[block].start), shelf.put(difficulty[rows]).get)
+            return Assessment(writer.put(rows + blocks[block].start), writer.put(difficulty[rows]).get)
 
         return self.work.map(assess, range(len(blocks)), [difficulty[rows] for rows in blocks])
 
@@ -66,14 +66,14 @@ class PaperParts:
         count = ceil(max(EASIEST_SHARE * len(candidates), LEAST_SHARE_OF_ROWS * dataset.size))
         return candidates[np.lexsort((dataset.rows()[candidates], -curriculum.ease))[:count]]
 
-    def learn(self, previous: Round, curriculum: Curriculum, selected: np.ndarray, shelf: Shelf) -> Round:
+    def learn(self, previous: Round, curriculum: Curriculum, selected: np.ndarray, writer: ArrayWriter) -> Round:
         """Solve (L_QQ + θ·I_L) F = θ·[F̃; 0] in each view (Eq. 25), and fuse the selected rows (Eqs. 26–27)."""
         problem, settings, blocks, kept = self.problem, self.problem.settings, self.spans, self.kept
         classes, admitted = problem.classes, previous.admitted.get()
         chosen = np.zeros(len(admitted), bool)
         chosen[selected] = True
 
-        def source(scores: Scores) -> SparseRef:
+        def right_block(scores: Scores) -> SparseRef:
             return scratch.put_sparse(sparse.csr_array(settings.theta * scores.dense(classes).T))
 
         def fuse_block(block: int, chosen: np.ndarray) -> tuple[Scores, Ref]:
@@ -83,29 +83,29 @@ class PaperParts:
             weights = previous.opinions[block].get().copy()
             views = np.stack([normalised(solution.block(block)[rows]) for solution in solutions], 1)
             scores[rows], weights[rows] = fuse(views, recommendations[chosen[candidates - blocks[block].start]])
-            return Scores.of(scores, kept, shelf), shelf.put(weights)
+            return Scores.of(scores, kept, writer), writer.put(weights)
 
         with self.work.scratch() as scratch:
-            sources, systems = SparseSources(self.work.map(source, previous.scores)), []
+            right_side, systems = SparseRightSide(self.work.map(right_block, previous.scores)), []
             for graph in problem.graphs:
                 diagonal = np.where(admitted >= 0, graph.degrees.get() + settings.theta, graph.degrees.get() * chosen)
-                systems.append(laplacian_system(graph, diagonal, sources, classes, settings.tolerance, scratch))
+                systems.append(laplacian_system(graph, diagonal, right_side, classes, settings.tolerance, scratch))
             solutions = solve(self.work, systems, scratch)
             fused = self.work.map(fuse_block, range(len(blocks)), [chosen[rows] for rows in blocks])
-        current = self._round(previous.number + 1, fused, admitted, max(each.iterations for each in solutions), shelf)
+        current = self._round(previous.number + 1, fused, admitted, max(each.iterations for each in solutions), writer)
         if np.array_equal(current.admitted.get(), admitted):
             raise ConvergenceError("no label reached the rows that the teachers selected; lower `tolerance`")
         return current
 
     def _round(
-        self, number: int, blocks: list[tuple[Scores, Ref]], admitted: np.ndarray, iterations: int, shelf: Shelf
+        self, number: int, blocks: list[tuple[Scores, Ref]], admitted: np.ndarray, iterations: int, writer: ArrayWriter
     ) -> Round:
         scores, weights = (list(column) for column in zip(*blocks, strict=True))
-        current = Round.of(self.work, number, scores, admitted, iterations, shelf)
+        current = Round.of(self.work, number, scores, admitted, iterations, writer)
         # A selected row on which every learner abstained has no label yet, and stays a candidate.
         admitted = np.where((admitted < 0) & (current.labels.get() >= 0), number, admitted)
-        finished = bool((admitted[self.problem.reach.nearest_seed >= 0] >= 0).all())
-        return structs.replace(current, finished=finished, admitted=shelf.put(admitted), opinions=weights)
+        finished = bool((admitted[self.problem.hops.nearest_seed >= 0] >= 0).all())
+        return structs.replace(current, finished=finished, admitted=writer.put(admitted), opinions=weights)
 
 
 def fuse(views: np.ndarray, recommendations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,22 +7,22 @@ from dist_smmcl.cluster.solve import Solution, solve
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.curriculum.diagonal import inverse_diagonal
-from dist_smmcl.dataset.adjacency import Laplacian
+from dist_smmcl.dataset.adjacency import Adjacency
 from dist_smmcl.graph.hops import components
 from dist_smmcl.graph.laplacian import exact_degrees, laplacian_system
-from dist_smmcl.graph.right_sides import BalancedSources
+from dist_smmcl.graph.right_sides import BalancedRightSide
 from dist_smmcl.linalg.top import top_columns
-from dist_smmcl.store import Shelf
+from dist_smmcl.store import ArrayWriter
 
 PRIOR_PRECISION = 1 / 100
 LEAST_MARGIN = 1e-6
-EXACT_BATCHES = 2
+EXACT_SOLVES = 2
 
 
 class PaperTeacher:
     """`labels` holds the class of each learned row, and -1 elsewhere."""
 
-    def __init__(self, work: Workspace, graph: Laplacian, classes: int, settings: Settings) -> None:
+    def __init__(self, work: Workspace, graph: Adjacency, classes: int, settings: Settings) -> None:
         self.work, self.graph, self.classes, self.settings = work, graph, classes, settings
         self.degrees = exact_degrees(work, graph)
         self.components = work.call(lambda: components(graph))
@@ -47,13 +47,13 @@ class PaperTeacher:
         """
         labels = np.where(self.degrees > 0, labels, -1)
         diagonal = self._diagonal(np.flatnonzero(labels >= 0))
-        with self.work.scratch() as shelf:
-            sources, potentials = self._potentials(labels, self.classes, shelf)
-            totals = shelf.put_sparse(sources.totals(labels, diagonal))
+        with self.work.scratch() as writer:
+            right_side, potentials = self._potentials(labels, self.classes, writer)
+            totals = writer.put_sparse(right_side.totals(labels, diagonal))
 
             def block_margin(block: int) -> np.ndarray:
-                component = sources.sinks.labels[block].get()
-                counts, sums = (table.get()[component].toarray() for table in (sources.counts, totals))
+                component = right_side.sinks.labels[block].get()
+                counts, sums = (table.get()[component].toarray() for table in (right_side.counts, totals))
                 nearness = np.full(counts.shape, -np.inf)
                 np.divide(2 * potentials.block(block) - sums, counts, out=nearness, where=counts > 0)
                 first, second = top_columns(nearness, 2)[1].T
@@ -64,19 +64,19 @@ class PaperTeacher:
 
     def _diagonal(self, learned: np.ndarray) -> np.ndarray:
         """Return diag G: exact on the learned rows while they are too few for its noise to average out."""
-        diagonal, batch = self.diagonal.copy(), self.settings.probes
-        if len(learned) > EXACT_BATCHES * batch or batch >= len(self.degrees):
+        diagonal, step = self.diagonal.copy(), self.settings.probes
+        if len(learned) > EXACT_SOLVES * step or step >= len(self.degrees):
             return diagonal
-        for start in range(0, len(learned), batch):
-            rows, labels = learned[start : start + batch], np.full(len(self.degrees), -1)
+        for start in range(0, len(learned), step):
+            rows, labels = learned[start : start + step], np.full(len(self.degrees), -1)
             labels[rows] = np.arange(len(rows))
-            with self.work.scratch() as shelf:
-                potentials = self._potentials(labels, len(rows), shelf)[1]
+            with self.work.scratch() as writer:
+                potentials = self._potentials(labels, len(rows), writer)[1]
                 diagonal[rows] = take(self.work, potentials.block, self.graph.bounds, rows).diagonal()
         return diagonal
 
-    def _potentials(self, labels: np.ndarray, count: int, shelf: Shelf) -> tuple[BalancedSources, Solution]:
+    def _potentials(self, labels: np.ndarray, count: int, writer: ArrayWriter) -> tuple[BalancedRightSide, Solution]:
         """Return G·1_C for each of `count` labels."""
-        sources = BalancedSources.of(labels, count, self.components, self.degrees, self.graph.bounds, shelf)
-        system = laplacian_system(self.graph, self.degrees, sources, count, self.settings.tolerance, shelf)
-        return sources, solve(self.work, [system], shelf)[0]
+        right_side = BalancedRightSide.of(labels, count, self.components, self.degrees, self.graph.bounds, writer)
+        system = laplacian_system(self.graph, self.degrees, right_side, count, self.settings.tolerance, writer)
+        return right_side, solve(self.work, [system], writer)[0]

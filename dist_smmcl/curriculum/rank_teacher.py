@@ -11,7 +11,7 @@ from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.loop import Assessment, Round
 from dist_smmcl.curriculum.paper_teacher import PRIOR_PRECISION
 from dist_smmcl.learners.problem import Problem
-from dist_smmcl.store import Ref, Shelf
+from dist_smmcl.store import ArrayWriter, Ref
 
 RELIABILITY_WEIGHT, LEAST_DIFFICULTY = 0.1, 0.2
 RANK_SAMPLE, RANKS = 4000, np.linspace(0, 1, 33)
@@ -19,7 +19,12 @@ RANK_SAMPLE, RANKS = 4000, np.linspace(0, 1, 33)
 
 
 def assess(
-    work: Workspace, problem: Problem, weights: Sequence[float], previous: Round, candidates: np.ndarray, shelf: Shelf
+    work: Workspace,
+    problem: Problem,
+    weights: Sequence[float],
+    previous: Round,
+    candidates: np.ndarray,
+    writer: ArrayWriter,
 ) -> list[Assessment]:
     """Return R = (0.1·rank H + rank(−M) + 0.2)/weight for the rows that `candidates` marks, ranks in [0, 1].
 
@@ -38,7 +43,7 @@ def assess(
             _measure(w.indptr, w.indices, w.data, graph.degrees.get(), rows, start, *state, np.zeros(classes), out)
         top = np.maximum(previous.scores[block].probabilities.get()[rows, :2], 1e-37)
         measures[0, 1] = np.log(top[:, 1] / top[:, 0])
-        return shelf.put((rows + start).astype(np.int32)), shelf.put(measures, cached=False), measures[:, :, ::step]
+        return writer.put((rows + start).astype(np.int32)), writer.put(measures, cached=False), measures[:, :, ::step]
 
     masks = [candidates[rows] for rows in blocks]
     positions, measured, samples = zip(*work.map(measure, range(len(blocks)), masks), strict=True)

@@ -10,7 +10,7 @@ from scipy import sparse
 from dist_smmcl.cluster.blocks import exchange
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.store import Ref, Shelf, SparseRef
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef
 
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Source positions, target positions and weights of directed edges."""
@@ -28,7 +28,7 @@ class Quality(Struct, frozen=True):
         return self.recall >= settings.recall or self.stretch <= settings.stretch
 
 
-class Laplacian(Struct, frozen=True):
+class Adjacency(Struct, frozen=True):
     name: str
     bounds: list[int]
     weights: list[SparseRef]
@@ -36,24 +36,24 @@ class Laplacian(Struct, frozen=True):
     quality: Quality
 
 
-def build_laplacian(
+def build_adjacency(
     work: Workspace,
     name: str,
-    sources: Iterable[Any],
+    senders: Iterable[Any],
     edges: Callable[[Any], Edges],
     bounds: Sequence[int],
     quality: Quality,
-    shelf: Shelf,
-    base: Laplacian | None = None,
-) -> Laplacian:
-    """Return the graph W = (A + Aᵀ)/2, where A holds the `edges` of all `sources`, less loops.
+    writer: ArrayWriter,
+    base: Adjacency | None = None,
+) -> Adjacency:
+    """Return the graph W = (A + Aᵀ)/2, where A holds the `edges` of all `senders`, less loops.
 
     `base` is a graph of the first rows, to which that is added.
     """
     earlier = [] if base is None else base.weights
 
-    def send(source: Any) -> Edges:
-        origins, targets, weights = edges(source)
+    def send(sender: Any) -> Edges:
+        origins, targets, weights = edges(sender)
         real = (weights > 0) & (origins != targets)
         origins, targets, weights = origins[real].astype(np.int32), targets[real].astype(np.int32), weights[real] / 2
         return np.concatenate([origins, targets]), np.concatenate([targets, origins]), np.tile(weights, 2)
@@ -66,7 +66,7 @@ def build_laplacian(
             old = earlier[block].get()
             starts = np.pad(old.indptr, (0, matrix.shape[0] - old.shape[0]), "edge")
             matrix += sparse.csr_array((old.data, old.indices, starts), matrix.shape)
-        return shelf.put_sparse(matrix.copy()), matrix.sum(1)
+        return writer.put_sparse(matrix.copy()), matrix.sum(1)
 
-    weights, degrees = zip(*exchange(work, sources, send, bounds, receive), strict=True)
-    return Laplacian(name, list(bounds), list(weights), shelf.put(np.concatenate(degrees)), quality)
+    weights, degrees = zip(*exchange(work, senders, send, bounds, receive), strict=True)
+    return Adjacency(name, list(bounds), list(weights), writer.put(np.concatenate(degrees)), quality)

@@ -11,21 +11,21 @@ from dist_smmcl.cluster.plan import block_count
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.ingest import ingest, reduce_rows, reduction_settings
-from dist_smmcl.dataset.record import Batch, Dataset, Growth, Segment, id_arrays
-from dist_smmcl.dataset.scan import batch_key, content_key, survey
+from dist_smmcl.dataset.record import Appended, Batch, Dataset, Segment, id_arrays
+from dist_smmcl.dataset.scan import batch_key, content_key, scan
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, limits, open_collection
 from dist_smmcl.io.batches import cut, stack
 from dist_smmcl.io.ids import find_rows
 from dist_smmcl.linalg.nearest import nearest
-from dist_smmcl.store import Ref, Shelf, digest, fingerprint
+from dist_smmcl.store import ArrayWriter, Ref, digest, fingerprint
 
-MOST_STRAYS = 0.02
+MOST_OUTLIERS = 0.02
 """The share of all rows that may be unlike the first ones before the views are reduced anew."""
 SAMPLE, UNUSUAL, BY_CHANCE = 2000, 0.01, 0.04
-"""A stray is beyond the UNUSUAL tail of a SAMPLE of the first rows. A share BY_CHANCE of any batch is forgiven."""
+"""An outlier is beyond the UNUSUAL tail of a SAMPLE of the first rows. A share BY_CHANCE of any batch is forgiven."""
 ROWS_PER_COLUMN = 12
-"""A PCA that was fitted on fewer rows than this per column knows only those rows, and every other is a stray."""
+"""A PCA that was fitted on fewer rows than this per column knows only those rows, and every other is an outlier."""
 TAIL_SHARE = 1 / 16
 """Small batches share a block up to this share of all rows, so that blocks stay few."""
 
@@ -47,7 +47,7 @@ class Addition:
 
 def addition_to(dataset: Dataset, rows: Collection) -> Addition | Dataset:
     """Check new rows against a data set. If it has this very batch already, return it as it is."""
-    dataset, origin = dataset.unvetted or dataset, rows.views[0].origin
+    dataset, origin = dataset.ingested or dataset, rows.views[0].origin
     if dataset.given or any(view.is_graph for view in rows.views):
         raise InputError("rows cannot be appended to a view that is a graph. Give all rows, without --append.")
     rows = dataset.matched(rows)
@@ -88,14 +88,14 @@ def append(work: Workspace, addition: Addition, settings: Settings) -> Dataset:
 
 def catch_up(work: Workspace, stored: Dataset, collection: Collection, settings: Settings) -> Dataset:
     """Return the data set of a whole collection: by appending, if it begins with the rows of the `stored` one."""
-    stored = stored.unvetted or stored
+    stored = stored.ingested or stored
     if not _begins_with(work, collection, stored, settings):
         return ingest(work, collection, settings)
     if collection.size == stored.size:
         return stored
     rows = cut(collection, stored.size, collection.size)
     if rows is not None:
-        dataset = _extended(work, Addition(stored, replace(rows, sources=collection.sources)), settings)
+        dataset = _extended(work, Addition(stored, replace(rows, files=collection.files)), settings)
         if not _has_drifted(work, dataset):
             return dataset
     return ingest(work, collection, settings)
@@ -123,7 +123,7 @@ def _begins_with(work: Workspace, collection: Collection, dataset: Dataset, sett
 def _reopened(work: Workspace, dataset: Dataset, batch: Batch) -> Collection:
     """Return a batch from the files that it came in. They may hold other batches too."""
     try:
-        whole = dataset.matched(open_collection(batch.sources))
+        whole = dataset.matched(open_collection(batch.files))
         start = sum(each.size for each in dataset.batches[: dataset.batches.index(batch)])
         for rows in (cut(whole, first, first + batch.size) for first in {0, start}):
             if rows is not None and content_key(rows, batch.blocks, work.map) == batch.key:
@@ -132,11 +132,7 @@ def _reopened(work: Workspace, dataset: Dataset, batch: Batch) -> Collection:
         pass
     raise InputError(
         "the new rows are too unlike the stored ones to be appended, and a rebuild needs the earlier rows, but "
-        + (
-            f"{', '.join(batch.sources)} is gone or has changed"
-            if batch.sources
-            else "the store knows no file for them"
-        )
+        + (f"{', '.join(batch.files)} is gone or has changed" if batch.files else "the store knows no file for them")
         + ". Give all rows, without --append."
     )
 
@@ -145,40 +141,40 @@ def _extended(work: Workspace, addition: Addition, settings: Settings) -> Datase
     dataset, rows = addition.dataset, addition.rows
     blocks = block_count(rows.size, settings.block_rows or max(dataset.segments[0].sizes))
     with work.timed("read"):
-        surveys = [survey(work, view, rows.size, blocks, np.zeros(0, int), Shelf()) for view in rows.views]
-    batch = Batch(batch_key([each.key for each in surveys], rows.ids), rows.size, blocks, list(rows.sources))
+        scans = [scan(work, view, rows.size, blocks, np.zeros(0, int), ArrayWriter()) for view in rows.views]
+    batch = Batch(batch_key([each.key for each in scans], rows.ids), rows.size, blocks, list(rows.files))
 
-    def build(shelf: Shelf) -> Dataset:
+    def build(writer: ArrayWriter) -> Dataset:
         cells = len(dataset.centroids.get())
         cuts = np.unique(np.arange(blocks + 1) * cells // blocks).tolist()
-        segment = reduce_rows(work, surveys, dataset, cuts, rows, blocks, shelf, first_row=dataset.size)
+        segment = reduce_rows(work, scans, dataset, cuts, rows, blocks, writer, first_row=dataset.size)
         key = fingerprint(dataset.key, batch.key, digest(*(block.get() for block in segment.rows)))
-        strays = _count_strays(work, dataset, segment) + (dataset.growth.strays if dataset.growth else 0)
+        outliers = _count_outliers(work, dataset, segment) + (dataset.appended.outliers if dataset.appended else 0)
         *segments, last = dataset.segments
         if segments and blocks == len(last.sizes) == 1 and last.sizes[0] + rows.size <= TAIL_SHARE * addition.size:
-            segments.append(work.call(lambda: _merged(last, segment, shelf)))
+            segments.append(work.call(lambda: _merged(last, segment, writer)))
         else:
             segments += [last, segment]
-        growth, earlier = Growth(dataset.key, strays), dataset.batches or [Batch("", dataset.size, 1, [])]
-        return structs.replace(dataset, key=key, segments=segments, batches=[*earlier, batch], growth=growth)
+        appended, earlier = Appended(dataset.key, outliers), dataset.batches or [Batch("", dataset.size, 1, [])]
+        return structs.replace(dataset, key=key, segments=segments, batches=[*earlier, batch], appended=appended)
 
     return work.stage("dataset", fingerprint(dataset.key, batch.key), Dataset, build)
 
 
-def _merged(first: Segment, second: Segment, shelf: Shelf) -> Segment:
+def _merged(first: Segment, second: Segment, writer: ArrayWriter) -> Segment:
     """Join two segments of one block each. Rows keep their positions."""
 
     def both(name: str) -> list[Ref]:
-        return [shelf.put(np.concatenate([getattr(segment, name)[0].get() for segment in (first, second)]))]
+        return [writer.put(np.concatenate([getattr(segment, name)[0].get() for segment in (first, second)]))]
 
     ids = pa.concat_arrays([first.id_array(), second.id_array()]) if first.ids else None
     arrays = map(both, ("rows", "features", "cells", "present"))
-    return Segment([first.sizes[0] + second.sizes[0]], *arrays, ids=list(map(shelf.put, id_arrays(ids))))  # type: ignore[misc]
+    return Segment([first.sizes[0] + second.sizes[0]], *arrays, ids=list(map(writer.put, id_arrays(ids))))  # type: ignore[misc]
 
 
 def _has_drifted(work: Workspace, dataset: Dataset) -> bool:
-    assert dataset.growth is not None
-    drifted = dataset.growth.strays > MOST_STRAYS * dataset.size
+    assert dataset.appended is not None
+    drifted = dataset.appended.outliers > MOST_OUTLIERS * dataset.size
     work.notes.append(
         "The new rows are unlike the first ones, so the data set was rebuilt."
         if drifted
@@ -187,7 +183,7 @@ def _has_drifted(work: Workspace, dataset: Dataset) -> bool:
     return drifted
 
 
-def _count_strays(work: Workspace, dataset: Dataset, segment: Segment) -> int:
+def _count_outliers(work: Workspace, dataset: Dataset, segment: Segment) -> int:
     """Estimate how many new rows are far from every cell, or near a view's mean, where PCA puts what it cannot see."""
     fitted_on = sum(dataset.segments[0].sizes)
     if any(each.basis is not None and fitted_on < ROWS_PER_COLUMN * each.width for each in dataset.reductions):

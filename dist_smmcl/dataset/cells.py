@@ -9,7 +9,7 @@ from dist_smmcl.cluster.blocks import exchange, take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.linalg.kmeans import kmeans
 from dist_smmcl.linalg.nearest import nearest
-from dist_smmcl.store import Ref, Shelf
+from dist_smmcl.store import ArrayWriter, Ref
 
 SAMPLE_PER_CELL = 32
 
@@ -44,21 +44,21 @@ def build_index(
     points: Callable[[int], np.ndarray],
     present: np.ndarray,
     bounds: Sequence[int],
-    shelf: Shelf,
+    writer: ArrayWriter,
     rng: np.random.Generator,
 ) -> Index:
     """Sort the `present` rows of the blocks that `points` returns into cells of their own."""
     rows, blocks = np.flatnonzero(present), len(bounds) - 1
     sample = take(work, points, bounds, rng.choice(rows, sample_size(len(rows), blocks), replace=False))
     centroids, cuts = fit_cells(sample, len(rows), blocks, rng)
-    shared, mask = shelf.put(centroids), shelf.put(present)
+    shared, mask = writer.put(centroids), writer.put(present)
 
     def send(block: int) -> tuple[np.ndarray, ...]:
         kept = np.flatnonzero(mask.get()[bounds[block] : bounds[block + 1]])
         values = points(block)[kept]
         return nearest(values, shared.get())[:, 0], values, (kept + bounds[block]).astype(np.int32)
 
-    placed = exchange(work, range(blocks), send, cuts, lambda _, *arrays: [shelf.put(array) for array in arrays])
+    placed = exchange(work, range(blocks), send, cuts, lambda _, *arrays: [writer.put(array) for array in arrays])
     cells, values, positions = (list(column) for column in zip(*placed, strict=True))
     return Index(shared, values, cells, positions)
 

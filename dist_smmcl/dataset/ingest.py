@@ -10,16 +10,16 @@ from scipy import sparse
 from dist_smmcl.cluster.blocks import even_bounds, exchange
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.dataset.adjacency import Edges, Laplacian, Quality, build_laplacian
+from dist_smmcl.dataset.adjacency import Adjacency, Edges, Quality, build_adjacency
 from dist_smmcl.dataset.cells import fit_cells, sample_size
 from dist_smmcl.dataset.joining import Joining, fit_joining
 from dist_smmcl.dataset.record import Batch, Dataset, Segment, id_arrays
 from dist_smmcl.dataset.reduction import Reduction, fit_reduction
-from dist_smmcl.dataset.scan import Part, Sample, Survey, batch_key, read_pieces, survey
+from dist_smmcl.dataset.scan import Part, Sample, Scan, batch_key, read_pieces, scan
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, View
 from dist_smmcl.linalg.nearest import nearest
-from dist_smmcl.store import Ref, Shelf, digest, fingerprint
+from dist_smmcl.store import ArrayWriter, Ref, digest, fingerprint
 
 PCA_ROWS = 6000
 SAMPLE_VALUES = 1 << 26
@@ -33,28 +33,28 @@ def ingest(work: Workspace, collection: Collection, settings: Settings) -> Datas
     )
     with work.scratch() as scratch:
         with work.timed("read"):
-            surveys = [
-                survey(work, view, size, blocks, sample[: 0 if view.is_graph else None], scratch)
+            scans = [
+                scan(work, view, size, blocks, sample[: 0 if view.is_graph else None], scratch)
                 for view in collection.views
             ]
-        views = [each.key for each in surveys]
+        views = [each.key for each in scans]
         key = fingerprint(views, digest(*id_arrays(collection.ids)), blocks, reduction_settings(settings))
 
-        def build(shelf: Shelf) -> Dataset:
-            featured = [each for each in surveys if not each.view.is_graph]
+        def build(writer: ArrayWriter) -> Dataset:
+            featured = [each for each in scans if not each.view.is_graph]
             reductions, joining, centroids, cuts = _fit(
-                work, [each.sample for each in featured], sample, size, settings, shelf
+                work, [each.sample for each in featured], sample, size, settings, writer
             )
             names = [each.view.name for each in featured]
             empty = Dataset(key, reduction_settings(settings), names, reductions, joining, centroids, [], [])
-            segment = reduce_rows(work, featured, empty, cuts, collection, blocks, shelf)
+            segment = reduce_rows(work, featured, empty, cuts, collection, blocks, writer)
             # Later stages work with positions, and another machine's rounding can order the rows differently.
             ordered = fingerprint(key, digest(*(block.get() for block in segment.rows)))
             columns = [list(each.view.columns) for each in featured]
-            batch = Batch(batch_key(views, collection.ids), size, blocks, list(collection.sources))
+            batch = Batch(batch_key(views, collection.ids), size, blocks, list(collection.files))
             dataset = structs.replace(empty, key=ordered, segments=[segment], batches=[batch], column_names=columns)
             dataset.given.extend(
-                _given_graph(work, each, dataset, settings, shelf) for each in surveys if each.view.is_graph
+                _given_graph(work, each, dataset, settings, writer) for each in scans if each.view.is_graph
             )
             return dataset
 
@@ -77,7 +77,7 @@ def reduction_settings(settings: Settings) -> dict[str, str | int]:
 
 
 def _fit(
-    work: Workspace, samples: Sequence[Sample], sampled: np.ndarray, size: int, settings: Settings, shelf: Shelf
+    work: Workspace, samples: Sequence[Sample], sampled: np.ndarray, size: int, settings: Settings, writer: ArrayWriter
 ) -> tuple[list[Reduction], Joining, Ref, list[int]]:
     """Fit all that is fixed for a data set on the sample: reductions, their joining, and the cells."""
     blocks = work.plan.blocks
@@ -85,41 +85,41 @@ def _fit(
     def fit_view(sample: Sample) -> tuple[Reduction, np.ndarray, np.ndarray]:
         if not len(sample.rows):
             raise InputError(f"{sample.origin}: nearly every row is empty or zero. Leave this view out.")
-        reduction = fit_reduction(sample.values(max(round(len(sample.rows) / PCA_ROWS), 1)), settings, shelf)
+        reduction = fit_reduction(sample.values(max(round(len(sample.rows) / PCA_ROWS), 1)), settings, writer)
         reduced = np.concatenate([reduction.apply(piece.get()) for piece in sample.pieces])
         present = np.isin(sampled, sample.rows)
         return reduction, _scattered(reduced[np.argsort(sample.rows)], present), present
 
     fitted = work.map(fit_view, samples)
     views, present = [each[1] for each in fitted], _side_by_side([each[2] for each in fitted], len(sampled))
-    joining = fit_joining(work, views, present, settings, shelf)
+    joining = fit_joining(work, views, present, settings, writer)
 
     def cells() -> tuple[Ref, list[int]]:
         if not views:  # graphs alone: one cell per block, by row number
-            return shelf.put(np.zeros((blocks, 0), settings.dtype)), list(range(blocks + 1))
+            return writer.put(np.zeros((blocks, 0), settings.dtype)), list(range(blocks + 1))
         joined = joining.apply(views, present)[present.any(1)]
         centroids, cuts = fit_cells(joined, size, blocks, np.random.default_rng(settings.random_state))
-        return shelf.put(centroids), cuts
+        return writer.put(centroids), cuts
 
     return [each[0] for each in fitted], joining, *work.call(cells)
 
 
 def reduce_rows(
     work: Workspace,
-    surveys: Sequence[Survey],
+    scans: Sequence[Scan],
     dataset: Dataset,
     cuts: list[int],
     collection: Collection,
     blocks: int,
-    shelf: Shelf,
+    writer: ArrayWriter,
     first_row: int = 0,
 ) -> Segment:
     """Reduce and join every row as the data set does, and move it to the block of its cell. Blocks cut at `cuts`."""
     reductions, joining, centroids = dataset.reductions, dataset.joining, dataset.centroids
-    bounds, ids = even_bounds(collection.size, blocks), list(map(shelf.put, id_arrays(collection.ids)))
+    bounds, ids = even_bounds(collection.size, blocks), list(map(writer.put, id_arrays(collection.ids)))
 
-    def send(source: tuple[int, list[Callable[[], tuple[np.ndarray, np.ndarray]]]]) -> tuple[np.ndarray, ...]:
-        block, readers = source
+    def send(sender: tuple[int, list[Callable[[], tuple[np.ndarray, np.ndarray]]]]) -> tuple[np.ndarray, ...]:
+        block, readers = sender
         views, rows = [read() for read in readers], np.arange(bounds[block], bounds[block + 1], dtype=np.int32)
         present = _side_by_side([mask for _, mask in views], len(rows))
         features = joining.apply([values for values, _ in views], present)
@@ -127,22 +127,22 @@ def reduce_rows(
         return cells, rows + first_row, features, present
 
     def receive(_: int, *arrays: np.ndarray) -> tuple[int, list[Ref]]:
-        return len(arrays[0]), [shelf.put(array) for array in arrays]
+        return len(arrays[0]), [writer.put(array) for array in arrays]
 
     with work.scratch() as scratch:
-        readers = [block_readers(work, *each, bounds, scratch) for each in zip(surveys, reductions, strict=True)]
-        sources = [(block, [view[block] for view in readers]) for block in range(len(bounds) - 1)]
-        placed = [block for block in exchange(work, sources, send, cuts, receive) if block[0]]
+        readers = [block_readers(work, *each, bounds, scratch) for each in zip(scans, reductions, strict=True)]
+        senders = [(block, [view[block] for view in readers]) for block in range(len(bounds) - 1)]
+        placed = [block for block in exchange(work, senders, send, cuts, receive) if block[0]]
     cells, rows, features, present = (list(column) for column in zip(*(refs for _, refs in placed), strict=True))
     return Segment([count for count, _ in placed], rows, features, cells, present, ids)
 
 
 def block_readers(
-    work: Workspace, survey: Survey, reduction: Reduction, bounds: list[int], shelf: Shelf
+    work: Workspace, scan: Scan, reduction: Reduction, bounds: list[int], writer: ArrayWriter
 ) -> list[Callable[[], tuple[np.ndarray, np.ndarray]]]:
     """Return, for each block of the collection's rows, a function for their reduced values and who has them."""
-    if isinstance(survey.parts[0].rows, slice):
-        return [partial(_reduced, part, reduction) for part in survey.parts]
+    if isinstance(scan.parts[0].rows, slice):
+        return [partial(_reduced, part, reduction) for part in scan.parts]
 
     def send(part: Part) -> tuple[np.ndarray, np.ndarray]:
         values, present = _reduced(part, reduction)
@@ -150,10 +150,10 @@ def block_readers(
 
     def receive(block: int, rows: np.ndarray, values: np.ndarray) -> Callable[[], tuple[np.ndarray, np.ndarray]]:
         present = np.isin(np.arange(bounds[block], bounds[block + 1]), rows)
-        aligned = shelf.put(_scattered(values, present), cached=False)
+        aligned = writer.put(_scattered(values, present), cached=False)
         return lambda: (aligned.get(), present)
 
-    return exchange(work, survey.parts, send, bounds, receive)
+    return exchange(work, scan.parts, send, bounds, receive)
 
 
 def reduce_whole(view: View, reduction: Reduction, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -171,7 +171,7 @@ def _reduced(part: Part, reduction: Reduction) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(values), np.concatenate(present)
 
 
-def _given_graph(work: Workspace, survey: Survey, dataset: Dataset, settings: Settings, shelf: Shelf) -> Laplacian:
+def _given_graph(work: Workspace, scan: Scan, dataset: Dataset, settings: Settings, writer: ArrayWriter) -> Adjacency:
     with work.scratch() as scratch:
         positions = scratch.put(dataset.positions())
 
@@ -179,7 +179,7 @@ def _given_graph(work: Workspace, survey: Survey, dataset: Dataset, settings: Se
             links = sparse.vstack([values for values, _ in part.read()], "coo")
             return positions.get()[part.rows][links.row], positions.get()[links.col], links.data.astype(settings.dtype)
 
-        return build_laplacian(work, survey.view.name, survey.parts, edges, dataset.bounds, Quality("given"), shelf)
+        return build_adjacency(work, scan.view.name, scan.parts, edges, dataset.bounds, Quality("given"), writer)
 
 
 def _scattered(values: np.ndarray, present: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from scipy import linalg
 from dist_smmcl.cluster.blocks import even_bounds, spans
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.store import Ref, Shelf
+from dist_smmcl.store import ArrayWriter, Ref
 
 ROWS = 5000
 PAIRS = 2
@@ -44,12 +44,12 @@ class Joining(Struct, frozen=True):
         """The variances, with zero for muted views."""
         return np.array([0 if variance == MUTED else variance for variance in self.variances], float)
 
-    def rescaled(self, variances: list[float], shelf: Shelf) -> tuple[Joining, np.ndarray]:
+    def rescaled(self, variances: list[float], writer: ArrayWriter) -> tuple[Joining, np.ndarray]:
         """Return the joining with other variances, and the factor by which each joined column changes."""
         ratios = np.sqrt(np.divide(variances, self.variances)).astype(self.covariance.get().dtype)
         factors = np.repeat(ratios, [len(mean.get()) for mean in self.means])
-        mixings = [shelf.put(mixing.get() * ratio) for mixing, ratio in zip(self.mixings, ratios, strict=True)]
-        covariance = shelf.put(self.covariance.get() * np.outer(factors, factors))
+        mixings = [writer.put(mixing.get() * ratio) for mixing, ratio in zip(self.mixings, ratios, strict=True)]
+        covariance = writer.put(self.covariance.get() * np.outer(factors, factors))
         return structs.replace(self, variances=variances, mixings=mixings, covariance=covariance), factors
 
     def apply(self, views: Sequence[np.ndarray], present: np.ndarray) -> np.ndarray:
@@ -67,7 +67,7 @@ class Joining(Struct, frozen=True):
 
 
 def fit_joining(
-    work: Workspace, views: Sequence[np.ndarray], present: np.ndarray, settings: Settings, shelf: Shelf
+    work: Workspace, views: Sequence[np.ndarray], present: np.ndarray, settings: Settings, writer: ArrayWriter
 ) -> Joining:
     """Fit on a sample of reduced views, whose absent rows are zero."""
     rows = np.random.default_rng(settings.random_state).permutation(len(present))[:ROWS]
@@ -91,15 +91,15 @@ def fit_joining(
     def mixing(number: int) -> Ref:
         view, factor, rows = standard[number], scales[number] * variances[number] ** 0.5, shared[number]
         if near is None or rows.sum() <= 2 * PAIRS:
-            return shelf.put(np.full(view.shape[1], factor, view.dtype))
+            return writer.put(np.full(view.shape[1], factor, view.dtype))
         matrix = whitener(view[rows], view[near[number, rows]])
-        return shelf.put(matrix * (factor / _radius(view[present[:, number]] @ matrix)))
+        return writer.put(matrix * (factor / _radius(view[present[:, number]] @ matrix)))
 
-    mixings, centres = work.map(mixing, range(len(views))), [shelf.put(mean) for mean in means]
+    mixings, centres = work.map(mixing, range(len(views))), [writer.put(mean) for mean in means]
     joined = _mixed([view[rows] for view in views], centres, mixings, present, np.dtype(settings.dtype))[0]
     # Gaps count as zeros, which keeps the covariance positive semi-definite and errs towards the mean.
     return Joining(
-        variances, vouched.tolist(), copies.tolist(), centres, mixings, shelf.put(joined.T @ joined / len(joined))
+        variances, vouched.tolist(), copies.tolist(), centres, mixings, writer.put(joined.T @ joined / len(joined))
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from dist_smmcl.dataset.adjacency import Laplacian
+from dist_smmcl.dataset.adjacency import Adjacency
 from dist_smmcl.dataset.cells import Index
 from dist_smmcl.dataset.joining import Joining
 from dist_smmcl.dataset.reduction import Reduction
@@ -43,15 +43,15 @@ class Batch(Struct, frozen=True):
     """Of their content, when it is read in `blocks` parts."""
     size: int
     blocks: int
-    sources: list[str]
+    files: list[str]
 
 
-class Growth(Struct, frozen=True):
+class Appended(Struct, frozen=True):
     """Of a data set that was made by appending."""
 
     parent: str
     """The key of the data set without the last batch, whose graphs can be extended."""
-    strays: int
+    outliers: int
     """Appended rows that are unlike those which the reductions and cells were fitted on."""
 
 
@@ -65,12 +65,12 @@ class Dataset(Struct, frozen=True):
     joining: Joining
     centroids: Ref
     segments: list[Segment]
-    given: list[Laplacian]
+    given: list[Adjacency]
     """The views that came as graphs."""
-    unvetted: Dataset | None = None
+    ingested: Dataset | None = None
     """The data set as it was ingested, if the seeds have changed which views are muted."""
     batches: list[Batch] = []
-    growth: Growth | None = None
+    appended: Appended | None = None
     column_names: list[list[str]] = []
     """Of each view as it came, if it came as a table."""
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.io.values import Block
 from dist_smmcl.linalg.pca import principal_directions
-from dist_smmcl.store import Ref, Shelf
+from dist_smmcl.store import ArrayWriter, Ref
 
 CHUNK_VALUES = 1 << 20
 """Values reduced at a time: few enough to stay in the processor's cache from one step to the next."""
@@ -55,7 +55,7 @@ class Reduction(Struct, frozen=True):
         )
 
 
-def fit_reduction(sample: Block, settings: Settings, shelf: Shelf) -> Reduction:
+def fit_reduction(sample: Block, settings: Settings, writer: ArrayWriter) -> Reduction:
     """Choose a view's scaling by its kind, and fit it."""
     dtype, (rows, input_width), by_kind = np.dtype(settings.dtype), sample.shape, settings.scaling == "auto"
     like_text = bool(by_kind and (sample != 0).sum() <= SPARSE_SHARE * rows * input_width)
@@ -89,10 +89,10 @@ def fit_reduction(sample: Block, settings: Settings, shelf: Shelf) -> Reduction:
         input_width=input_width,
         root=root,
         unit=like_text,
-        mean=shelf.put(mean),
-        factors=shelf.put(factors),
-        basis=None if basis is None else shelf.put(basis),
-        columns=None if columns is None else shelf.put(columns),
+        mean=writer.put(mean),
+        factors=writer.put(factors),
+        basis=None if basis is None else writer.put(basis),
+        columns=None if columns is None else writer.put(columns),
     )
 
 
@@ -135,10 +135,10 @@ def _prepare_dense(
 ) -> np.ndarray:
     """Return the prepared copy less `mean`, in one pass unless rows are scaled."""
     wide = np.float32 if np.result_type(values.dtype, dtype) == np.float32 else np.float64
-    source, offset = np.ascontiguousarray(values, wide).view(), np.full(values.shape[1], mean, wide)
-    source.flags.writeable = False  # one compiled form then serves files and arrays
-    prepared = np.empty_like(source)
-    _root_and_shift(source, root, 0 * offset if unit else offset, prepared)
+    raw, offset = np.ascontiguousarray(values, wide).view(), np.full(values.shape[1], mean, wide)
+    raw.flags.writeable = False  # one compiled form then serves files and arrays
+    prepared = np.empty_like(raw)
+    _root_and_shift(raw, root, 0 * offset if unit else offset, prepared)
     return np.subtract(unit_rows(prepared), offset, out=prepared) if unit else prepared
 
 

@@ -14,7 +14,7 @@ from dist_smmcl.dataset.record import id_arrays
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, View
 from dist_smmcl.io.values import Block
-from dist_smmcl.store import Ref, Shelf, SparseRef, digest, fingerprint
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef, digest, fingerprint
 
 READ_VALUES = 1 << 24
 WIDE = 128
@@ -23,7 +23,7 @@ WIDE = 128
 
 @dataclass(frozen=True)
 class Part:
-    """Consecutive rows of a view, as the survey found them."""
+    """Consecutive rows of a view, as the scan found them."""
 
     view: View
     rows: np.ndarray | slice
@@ -54,14 +54,14 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Scan:
     view: View
     key: str
     parts: list[Part]
     sample: Sample
 
 
-def survey(work: Workspace, view: View, size: int, blocks: int, sample: np.ndarray, shelf: Shelf) -> Survey:
+def scan(work: Workspace, view: View, size: int, blocks: int, sample: np.ndarray, writer: ArrayWriter) -> Scan:
     """Read a view once. `sample` holds ascending collection rows, and `size` is the number of them all."""
     rows, shares = _placement(view, size, blocks)
     parts = [view.part(share.start, share.stop) for share in shares]
@@ -77,15 +77,15 @@ def survey(work: Workspace, view: View, size: int, blocks: int, sample: np.ndarr
             kept.append(values[np.flatnonzero(mask)])
             start += len(present)
         piece = (
-            shelf.put_sparse(sparse.vstack(kept, "csr"))
+            writer.put_sparse(sparse.vstack(kept, "csr"))
             if part.sparse
-            else shelf.put(np.concatenate(kept), cached=False)
+            else writer.put(np.concatenate(kept), cached=False)
         )
         return digests, numbers[wanted], piece
 
     digests, sampled, pieces = zip(*work.map(read, parts, places), strict=True)
     found = Sample(view.origin, np.concatenate(sampled), list(pieces))
-    return Survey(view, _view_key(view, rows, digests), list(map(Part, parts, places, digests, strict=True)), found)
+    return Scan(view, _view_key(view, rows, digests), list(map(Part, parts, places, digests, strict=True)), found)
 
 
 def batch_key(view_keys: Sequence[str], ids: pa.Array | None) -> str:
@@ -93,7 +93,7 @@ def batch_key(view_keys: Sequence[str], ids: pa.Array | None) -> str:
 
 
 def content_key(collection: Collection, blocks: int, map_parts: Callable[..., Iterable[Any]] = map) -> str:
-    """Return the `batch_key` that surveys of the views would lead to."""
+    """Return the `batch_key` that scans of the views would lead to."""
     keys = []
     for view in collection.views:
         rows, shares = _placement(view, collection.size, blocks)

@@ -8,14 +8,14 @@ from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.dataset.joining import variances_of
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.linalg.grouping import group_sums
-from dist_smmcl.store import Shelf, fingerprint
+from dist_smmcl.store import ArrayWriter, fingerprint
 
 SEEDS, SHUFFLES = 2000, 100
 INFORMATIVE, CONVINCING = 2.5, 4.0
 """In standard deviations above chance: enough to keep a view, and enough to mute the others for its sake."""
 
 
-def vet_views(work: Workspace, dataset: Dataset, seeds: np.ndarray, random_state: int) -> Dataset:
+def select_views(work: Workspace, dataset: Dataset, seeds: np.ndarray, random_state: int) -> Dataset:
     """Return the data set with those views muted that neither another view nor the seeds vouch for."""
     joining, features, vouched = dataset.joining, dataset.features, np.array(dataset.joining.vouched, bool)
     if vouched.all():
@@ -35,23 +35,29 @@ def vet_views(work: Workspace, dataset: Dataset, seeds: np.ndarray, random_state
         return dataset
     key = fingerprint(dataset.key, variances)
 
-    def build(shelf: Shelf) -> Dataset:
-        rejoined, factors = joining.rescaled(variances, shelf)
+    def build(writer: ArrayWriter) -> Dataset:
+        rejoined, factors = joining.rescaled(variances, writer)
         segments = [
             structs.replace(
-                segment, features=work.map(lambda block: shelf.put(block.get() * factors), segment.features)
+                segment, features=work.map(lambda block: writer.put(block.get() * factors), segment.features)
             )
             for segment in dataset.segments
         ]
-        centroids = shelf.put(dataset.centroids.get() * factors)
-        growth = dataset.growth and structs.replace(
-            dataset.growth, parent=fingerprint(dataset.growth.parent, variances)
+        centroids = writer.put(dataset.centroids.get() * factors)
+        appended = dataset.appended and structs.replace(
+            dataset.appended, parent=fingerprint(dataset.appended.parent, variances)
         )
         return structs.replace(
-            dataset, key=key, joining=rejoined, centroids=centroids, segments=segments, unvetted=dataset, growth=growth
+            dataset,
+            key=key,
+            joining=rejoined,
+            centroids=centroids,
+            segments=segments,
+            ingested=dataset,
+            appended=appended,
         )
 
-    return work.stage("dataset vetted", key, Dataset, build)
+    return work.stage("dataset selected", key, Dataset, build)
 
 
 def _class_evidence(points: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> float:

@@ -8,14 +8,14 @@ import numpy as np
 from dist_smmcl.cluster.blocks import exchange, take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.dataset.adjacency import Edges, Laplacian, Quality, build_laplacian
+from dist_smmcl.dataset.adjacency import Adjacency, Edges, Quality, build_adjacency
 from dist_smmcl.dataset.cells import Index, build_index
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.graph.distances import closest, neighbour_distances
 from dist_smmcl.graph.laplacian import combine
 from dist_smmcl.graph.neighbours import Neighbours, extend_neighbours, find_neighbours
 from dist_smmcl.graph.weights import adaptive_weights, fit_bandwidths, gaussian_weights
-from dist_smmcl.store import Ref, Shelf, fingerprint
+from dist_smmcl.store import ArrayWriter, Ref, fingerprint
 
 JOINT = "joint"
 ADAPTIVE_ROWS = 5000
@@ -33,7 +33,7 @@ class GraphBuilder:
     def neighbours(self, view: int | None, count: int) -> Neighbours:
         """Search a space. The result is in the data set's blocks; a row that lacks the view has no neighbours."""
 
-        def build(shelf: Shelf) -> Neighbours:
+        def build(writer: ArrayWriter) -> Neighbours:
             dataset, work, bounds, settings = self.dataset, self.work, self.bounds, self.settings
             features, columns, present = dataset.features, self._columns(view), self._present(view)
             with work.scratch() as scratch:
@@ -41,49 +41,49 @@ class GraphBuilder:
                     known = self._inherited("neighbours", Neighbours, count)
                     start = dataset.size - dataset.batches[-1].size if known else 0
                     if known and known.appended + dataset.size - start <= MOST_APPENDED * dataset.size:
-                        return extend_neighbours(work, dataset.index(), bounds, known, start, shelf)
-                    return find_neighbours(work, dataset.index(), count, settings, shelf)
+                        return extend_neighbours(work, dataset.index(), bounds, known, start, writer)
+                    return find_neighbours(work, dataset.index(), count, settings, writer)
                 rng = np.random.default_rng(settings.random_state)
                 index = build_index(
                     work, lambda block: features[block].get()[:, columns], present, bounds, scratch, rng
                 )
-                return _by_position(work, index, find_neighbours(work, index, count, settings, scratch), bounds, shelf)
+                return _by_position(work, index, find_neighbours(work, index, count, settings, scratch), bounds, writer)
 
         return self._stage(f"neighbours {self._name(view)}", self._key(view, count), Neighbours, build)
 
-    def searched(self, view: int | None, count: int) -> Laplacian:
+    def searched(self, view: int | None, count: int) -> Adjacency:
         """Return the graph of a space's own neighbours: the nearest `n_neighbors` of the `count` searched for."""
         settings = self.settings
         key = fingerprint(self._key(view, count), settings.edge_weights)
         neighbours, k = self.neighbours(view, count), settings.n_neighbors
 
-        def build(shelf: Shelf) -> Laplacian:
+        def build(writer: ArrayWriter) -> Adjacency:
             if settings.edge_weights == "adaptive":
-                return self._adaptive(view, neighbours, shelf)
+                return self._adaptive(view, neighbours, writer)
 
             def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
                 return neighbours.ids[block].get()[:, :k], gaussian_weights(neighbours.squared[block].get()[:, :k])
 
-            base = self._inherited("graph", Laplacian, count, settings.edge_weights) if neighbours.appended else None
-            return graph_of(self.work, self._name(view), weigh, self.bounds, neighbours.quality, shelf, base)
+            base = self._inherited("graph", Adjacency, count, settings.edge_weights) if neighbours.appended else None
+            return graph_of(self.work, self._name(view), weigh, self.bounds, neighbours.quality, writer, base)
 
-        return self._stage(f"graph {self._name(view)}", key, Laplacian, build)
+        return self._stage(f"graph {self._name(view)}", key, Adjacency, build)
 
-    def joint(self, count: int) -> Laplacian:
+    def joint(self, count: int) -> Adjacency:
         """Return the graph of the joined views, to which the views that came as graphs add their edges."""
         graphs = ([self.searched(None, count)] if self.dataset.names else []) + self.dataset.given
         if len(graphs) == 1:
             return graphs[0]
         key = fingerprint(self._key(None, count), self.settings.edge_weights, "with given")
-        return self._stage("graph with given edges", key, Laplacian, lambda shelf: combine(self.work, graphs, shelf))
+        return self._stage("graph with given edges", key, Adjacency, lambda writer: combine(self.work, graphs, writer))
 
-    def reranked(self, view: int, count: int) -> Laplacian:
+    def reranked(self, view: int, count: int) -> Adjacency:
         """Return one view's graph over the `count` neighbours that were found in the joined views."""
         neighbours, features, bounds = self.neighbours(None, count), self.dataset.features, self.bounds
         columns, k = self._columns(view), self.settings.n_neighbors
 
-        def build(shelf: Shelf) -> Laplacian:
-            present = shelf.put(self._present(view))
+        def build(writer: ArrayWriter) -> Adjacency:
+            present = writer.put(self._present(view))
 
             def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
                 ids, has = neighbours.ids[block].get(), present.get()
@@ -92,12 +92,12 @@ class GraphBuilder:
                 ids, squared = closest(ids, neighbour_distances(features, bounds, block, ids, metric), k)
                 return ids, gaussian_weights(squared)
 
-            base = self._inherited("graph", Laplacian, count, view) if neighbours.appended else None
-            return graph_of(self.work, self._name(view), weigh, bounds, Quality("reranked"), shelf, base)
+            base = self._inherited("graph", Adjacency, count, view) if neighbours.appended else None
+            return graph_of(self.work, self._name(view), weigh, bounds, Quality("reranked"), writer, base)
 
-        return self._stage(f"graph {self._name(view)}", fingerprint(self._key(None, count), view), Laplacian, build)
+        return self._stage(f"graph {self._name(view)}", fingerprint(self._key(None, count), view), Adjacency, build)
 
-    def _adaptive(self, view: int | None, neighbours: Neighbours, shelf: Shelf) -> Laplacian:
+    def _adaptive(self, view: int | None, neighbours: Neighbours, writer: ArrayWriter) -> Adjacency:
         work, features, bounds, columns = self.work, self.dataset.features, self.bounds, self._columns(view)
         k, rows = self.settings.n_neighbors, np.flatnonzero(self._present(view))
         size = min(ADAPTIVE_ROWS, (1 << 24) // (k * (columns.stop - columns.start)) + 1)
@@ -114,18 +114,18 @@ class GraphBuilder:
             scaled = neighbour_distances(features, bounds, block, ids, metric)
             return ids, adaptive_weights(scaled, neighbours.squared[block].get()[:, :k])
 
-        return graph_of(work, self._name(view), weigh, bounds, neighbours.quality, shelf)
+        return graph_of(work, self._name(view), weigh, bounds, neighbours.quality, writer)
 
-    def _stage[T](self, name: str, key: str, record_type: type[T], build: Callable[[Shelf], T]) -> T:
+    def _stage[T](self, name: str, key: str, record_type: type[T], build: Callable[[ArrayWriter], T]) -> T:
         if (record_type, key) not in self._built:
             self._built[record_type, key] = self.work.stage(name, key, record_type, build)
         return self._built[record_type, key]
 
     def _inherited[T](self, kind: str, record_type: type[T], count: int, *variant: Any) -> T | None:
         """Return the store's record of the same stage in the joined views, from before the last batch was appended."""
-        if self.dataset.growth is None or self.work.store is None:
+        if self.dataset.appended is None or self.work.store is None:
             return None
-        key = self._key(None, count, self.dataset.growth.parent)
+        key = self._key(None, count, self.dataset.appended.parent)
         return self.work.store.find(kind, fingerprint(key, *variant) if variant else key, record_type)
 
     def _key(self, view: int | None, count: int, dataset_key: str = "") -> str:
@@ -149,9 +149,9 @@ def graph_of(
     weigh: Callable[[int], tuple[np.ndarray, np.ndarray]],
     bounds: Sequence[int],
     quality: Quality,
-    shelf: Shelf,
-    base: Laplacian | None = None,
-) -> Laplacian:
+    writer: ArrayWriter,
+    base: Adjacency | None = None,
+) -> Adjacency:
     """Return the graph in which `weigh(block)` gives each row's neighbours and their weights, both (rows, k).
 
     The rows of a `base` graph keep its edges, and are not weighed again.
@@ -168,10 +168,12 @@ def graph_of(
         )
 
     blocks = [block for block, end in enumerate(bounds[1:]) if end > start]
-    return build_laplacian(work, name, blocks, edges, bounds, quality, shelf, base)
+    return build_adjacency(work, name, blocks, edges, bounds, quality, writer, base)
 
 
-def _by_position(work: Workspace, index: Index, found: Neighbours, bounds: Sequence[int], shelf: Shelf) -> Neighbours:
+def _by_position(
+    work: Workspace, index: Index, found: Neighbours, bounds: Sequence[int], writer: ArrayWriter
+) -> Neighbours:
     """Move neighbour lists from the blocks of an index to those of the data set."""
 
     def receive(block: int, rows: np.ndarray, *arrays: np.ndarray) -> list[Ref]:
@@ -179,9 +181,9 @@ def _by_position(work: Workspace, index: Index, found: Neighbours, bounds: Seque
         for array, padding in zip(arrays, (-1, np.inf), strict=True):
             full = np.full((bounds[block + 1] - bounds[block], array.shape[1]), padding, array.dtype)
             full[rows - bounds[block]] = array
-            refs.append(shelf.put(full))
+            refs.append(writer.put(full))
         return refs
 
-    sources = zip(index.rows, found.ids, found.squared, strict=True)
-    ids, squared = zip(*exchange(work, sources, lambda refs: [ref.get() for ref in refs], bounds, receive), strict=True)
+    senders = zip(index.rows, found.ids, found.squared, strict=True)
+    ids, squared = zip(*exchange(work, senders, lambda refs: [ref.get() for ref in refs], bounds, receive), strict=True)
     return Neighbours(list(ids), list(squared), found.quality)

@@ -3,13 +3,13 @@
 import numpy as np
 
 from dist_smmcl.dataset.cells import Index
-from dist_smmcl.store import Ref, Shelf
+from dist_smmcl.store import ArrayWriter, Ref
 
 MOST_VALUES = 1 << 26
 """pynndescent works in one process, so larger spaces are mended by probing more cells."""
 
 
-def descent_neighbours(index: Index, count: int, random_state: int, shelf: Shelf) -> tuple[list[Ref], list[Ref]]:
+def descent_neighbours(index: Index, count: int, random_state: int, writer: ArrayWriter) -> tuple[list[Ref], list[Ref]]:
     """Return the neighbours' positions and squared distances for each block of the index."""
     import numba
 
@@ -29,4 +29,4 @@ def descent_neighbours(index: Index, count: int, random_state: int, shelf: Shelf
     squared = np.take_along_axis(squared, order, 1)
     ids = np.where(np.isfinite(squared), np.take_along_axis(ids, order, 1), -1).astype(np.int32)
     cuts = np.cumsum([len(block) for block in blocks])[:-1]
-    return [shelf.put(part) for part in np.split(ids, cuts)], [shelf.put(part) for part in np.split(squared, cuts)]
+    return [writer.put(part) for part in np.split(ids, cuts)], [writer.put(part) for part in np.split(squared, cuts)]

@@ -23,9 +23,9 @@ def neighbour_distances(
     flat = ids.ravel()
     for other, among in enumerate(by_block(flat, bounds)):
         if len(among):
-            theirs, sources, targets = points[other].get(), among // ids.shape[1], flat[among] - bounds[other]
+            theirs, origins, targets = points[other].get(), among // ids.shape[1], flat[among] - bounds[other]
             squared.ravel()[among] = pair_distances(
-                own, theirs, sources, targets, metric[0], metric[1].astype(own.dtype)
+                own, theirs, origins, targets, metric[0], metric[1].astype(own.dtype)
             )
     return squared
 
@@ -38,11 +38,11 @@ def closest(ids: np.ndarray, squared: np.ndarray, count: int) -> tuple[np.ndarra
 
 @njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
 def pair_distances(
-    own: np.ndarray, theirs: np.ndarray, sources: np.ndarray, targets: np.ndarray, first: int, factors: np.ndarray
+    own: np.ndarray, theirs: np.ndarray, origins: np.ndarray, targets: np.ndarray, first: int, factors: np.ndarray
 ) -> np.ndarray:
-    squared = np.empty(len(sources), own.dtype)
-    for edge in range(len(sources)):
-        a, b, total = own[sources[edge], first:], theirs[targets[edge], first:], own.dtype.type(0)
+    squared = np.empty(len(origins), own.dtype)
+    for edge in range(len(origins)):
+        a, b, total = own[origins[edge], first:], theirs[targets[edge], first:], own.dtype.type(0)
         for d in range(len(factors)):
             gap = (a[d] - b[d]) * factors[d]
             total += gap * gap

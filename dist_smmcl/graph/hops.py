@@ -8,20 +8,20 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
-from dist_smmcl.dataset.adjacency import Laplacian
+from dist_smmcl.dataset.adjacency import Adjacency
 
 _FAR = np.iinfo(np.int64).max
 _HOP = 1 << 32
 
 
 @dataclass(frozen=True)
-class Reach:
+class HopDistances:
     nearest_seed: np.ndarray
     """The class of the seed fewest hops from each row, and -1 where the row is unreached."""
     mean_hops: float
 
 
-def measure_reach(graphs: Sequence[Laplacian], seeds: np.ndarray) -> Reach:
+def hop_distances(graphs: Sequence[Adjacency], seeds: np.ndarray) -> HopDistances:
     """Walk out from the seeds over the union of the graphs."""
     bounds, rows = graphs[0].bounds, np.flatnonzero(seeds >= 0)
     # Hops in the high bits and the class in the low ones: the least value is unique, whatever the order of visits.
@@ -34,10 +34,10 @@ def measure_reach(graphs: Sequence[Laplacian], seeds: np.ndarray) -> Reach:
                     weights = graph.weights[block]
                     _spread(weights.indptr.get(), weights.indices.get(), start, number, best, changed)
     reached = best < _FAR
-    return Reach(np.where(reached, best % _HOP, -1).astype(np.int16), float((best[reached] // _HOP).mean()))
+    return HopDistances(np.where(reached, best % _HOP, -1).astype(np.int16), float((best[reached] // _HOP).mean()))
 
 
-def components(graph: Laplacian) -> np.ndarray:
+def components(graph: Adjacency) -> np.ndarray:
     """Return the number of each row's connected component."""
     from scipy.sparse.csgraph import connected_components
 

@@ -6,29 +6,29 @@ import numpy as np
 
 from dist_smmcl.cluster.system import System
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.dataset.adjacency import Laplacian
-from dist_smmcl.store import Shelf, SparseRef
+from dist_smmcl.dataset.adjacency import Adjacency
+from dist_smmcl.store import ArrayWriter, SparseRef
 
 
 def laplacian_system(
-    graph: Laplacian,
+    graph: Adjacency,
     diagonal: np.ndarray,
     right_side: Callable[[int, slice], np.ndarray],
     columns: int,
     tolerance: float,
-    shelf: Shelf,
+    writer: ArrayWriter,
 ) -> System:
     """Return (diag(`diagonal`) − W) X = B, on the rows where `diagonal` is not zero, in that vector's precision."""
     scale = np.divide(1, np.sqrt(diagonal), out=np.zeros_like(diagonal), where=diagonal > 0)
-    return System(graph.weights, graph.bounds, shelf.put(scale), right_side, columns, tolerance)
+    return System(graph.weights, graph.bounds, writer.put(scale), right_side, columns, tolerance)
 
 
-def exact_degrees(work: Workspace, graph: Laplacian) -> np.ndarray:
+def exact_degrees(work: Workspace, graph: Adjacency) -> np.ndarray:
     """Return D in float64, for solves with the singular L: its least eigenvalues drown in float32's rounding."""
     return np.concatenate(work.map(lambda block: block.get().astype(float).sum(1), graph.weights))
 
 
-def combine(work: Workspace, graphs: Sequence[Laplacian], shelf: Shelf) -> Laplacian:
+def combine(work: Workspace, graphs: Sequence[Adjacency], writer: ArrayWriter) -> Adjacency:
     """Return the sum of graphs, each scaled to the total weight of the first, under the first one's name."""
     first = graphs[0]
     if len(graphs) == 1:
@@ -37,11 +37,11 @@ def combine(work: Workspace, graphs: Sequence[Laplacian], shelf: Shelf) -> Lapla
     factors = [volumes[0] / volume for volume in volumes]
 
     def add_block(block: int) -> SparseRef:
-        return shelf.put_sparse(
+        return writer.put_sparse(
             sum(graph.weights[block].get() * factor for graph, factor in zip(graphs, factors, strict=True))
         )
 
     degrees = np.sum([graph.degrees.get() * factor for graph, factor in zip(graphs, factors, strict=True)], 0)
-    return Laplacian(
-        first.name, first.bounds, work.map(add_block, range(len(first.weights))), shelf.put(degrees), first.quality
+    return Adjacency(
+        first.name, first.bounds, work.map(add_block, range(len(first.weights))), writer.put(degrees), first.quality
     )

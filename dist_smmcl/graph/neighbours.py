@@ -14,7 +14,7 @@ from dist_smmcl.dataset.cells import Index
 from dist_smmcl.graph.descent import MOST_VALUES, descent_neighbours
 from dist_smmcl.linalg.grouping import group_by
 from dist_smmcl.linalg.nearest import Nearest, nearest
-from dist_smmcl.store import Ref, Shelf
+from dist_smmcl.store import ArrayWriter, Ref
 
 CANDIDATES = 5000
 """Rows that each row can be compared with cheaply. A space with no more rows than this is searched exactly."""
@@ -39,7 +39,7 @@ class Neighbours(Struct, frozen=True):
     """The last rows, which the lists of earlier rows do not know of."""
 
 
-def find_neighbours(work: Workspace, index: Index, count: int, settings: Settings, shelf: Shelf) -> Neighbours:
+def find_neighbours(work: Workspace, index: Index, count: int, settings: Settings, writer: ArrayWriter) -> Neighbours:
     """Return `count` neighbours per row of the index. Their quality is judged on the first `n_neighbors`.
 
     The search probes as many cells as the recall needs; beyond CANDIDATES rows, only as many as the stretch needs.
@@ -47,10 +47,10 @@ def find_neighbours(work: Workspace, index: Index, count: int, settings: Setting
     cells, width = index.centroids.get().shape
     bounds = np.cumsum([0, *(len(ref.get()) for ref in index.cells)]).tolist()
     if bounds[-1] <= CANDIDATES or settings.recall >= 1:
-        return Neighbours(*_search(work, index, count, cells, shelf), Quality("exact"))
+        return Neighbours(*_search(work, index, count, cells, writer), Quality("exact"))
 
     sample = np.random.default_rng(settings.random_state).choice(bounds[-1], SAMPLE, replace=False)
-    true_squared, probes = _survey(work, index, bounds, sample, settings)
+    true_squared, probes = _exact_on_sample(work, index, bounds, sample, settings)
 
     def judged(method: Literal["cells", "pynndescent"], ids: list[Ref], squared: list[Ref]) -> Neighbours:
         found = take(work, lambda block: squared[block].get(), bounds, sample)
@@ -59,19 +59,19 @@ def find_neighbours(work: Workspace, index: Index, count: int, settings: Setting
 
     if probes > DESCENT_PAYS * affordable_probes(index, bounds[-1]) and bounds[-1] * width <= MOST_VALUES:
         found = judged(
-            "pynndescent", *work.call(lambda: descent_neighbours(index, count, settings.random_state, shelf))
+            "pynndescent", *work.call(lambda: descent_neighbours(index, count, settings.random_state, writer))
         )
         if found.quality.suffices(settings):
             return found
     while True:
-        found = judged("cells", *_search(work, index, count, probes, shelf))
+        found = judged("cells", *_search(work, index, count, probes, writer))
         if found.quality.suffices(settings) or probes >= cells:
             return found
         probes *= 2
 
 
 def extend_neighbours(
-    work: Workspace, index: Index, bounds: list[int], known: Neighbours, start: int, shelf: Shelf
+    work: Workspace, index: Index, bounds: list[int], known: Neighbours, start: int, writer: ArrayWriter
 ) -> Neighbours:
     """Search for the rows from position `start` on, as widely as for the `known` rows before them."""
     first, twin = bisect_right(bounds, start) - 1, twin_distance(index)
@@ -82,9 +82,9 @@ def extend_neighbours(
         found = Nearest(index.points[block].get()[old:], count, index.rows[block].get()[old:], twin)
         probe_cells(found, index, probes)
         if not old:
-            return shelf.put(found.ids), shelf.put(found.squared)
+            return writer.put(found.ids), writer.put(found.squared)
         ids, squared = np.vstack([known.ids[block].get(), found.ids]), [known.squared[block].get(), found.squared]
-        return shelf.put(ids), shelf.put(np.vstack(squared))
+        return writer.put(ids), writer.put(np.vstack(squared))
 
     ids, squared = zip(*work.map(search_block, range(first, len(index.points))), strict=True)
     appended = known.appended + bounds[-1] - start
@@ -133,7 +133,7 @@ def twin_distance(index: Index) -> float:
     return float((centroids * centroids).sum(1).mean() * (8 * np.finfo(centroids.dtype).eps) ** 2)
 
 
-def _survey(
+def _exact_on_sample(
     work: Workspace, index: Index, bounds: list[int], sample: np.ndarray, settings: Settings
 ) -> tuple[np.ndarray, int]:
     """Return the sampled rows' exact squared distances, and the number of cells to probe."""
@@ -163,14 +163,14 @@ def _survey(
     return true, bisect_left(range(len(centroids)), True, lo=min(FEWEST_PROBES, len(centroids)), key=enough)
 
 
-def _search(work: Workspace, index: Index, count: int, probes: int, shelf: Shelf) -> tuple[list[Ref], list[Ref]]:
+def _search(work: Workspace, index: Index, count: int, probes: int, writer: ArrayWriter) -> tuple[list[Ref], list[Ref]]:
     twin = twin_distance(index)
 
     def search_block(block: int) -> tuple[Ref, Ref]:
         found = Nearest(index.points[block].get(), count, index.rows[block].get(), twin)
         # Its own block comes first, so that a row soon has neighbours that most later candidates cannot beat.
         probe_cells(found, index, probes, first_block=block)
-        return shelf.put(found.ids), shelf.put(found.squared)
+        return writer.put(found.ids), writer.put(found.squared)
 
     ids, squared = zip(*work.map(search_block, range(len(index.points))), strict=True)
     return list(ids), list(squared)

@@ -7,19 +7,21 @@ import numpy as np
 from scipy import sparse
 
 from dist_smmcl.cluster.blocks import spans
-from dist_smmcl.store import Ref, Shelf, SparseRef
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef
 
 
 @dataclass(frozen=True)
-class PointSources:
+class OneHotRightSide:
     """B[i, labels[i]] = strengths[i], and zero elsewhere and where the label is -1."""
 
     labels: list[Ref]
     strengths: list[Ref]
 
     @classmethod
-    def of(cls, labels: np.ndarray, strengths: np.ndarray, bounds: Sequence[int], shelf: Shelf) -> PointSources:
-        return cls(*([shelf.put(values[rows]) for rows in spans(bounds)] for values in (labels, strengths)))
+    def of(
+        cls, labels: np.ndarray, strengths: np.ndarray, bounds: Sequence[int], writer: ArrayWriter
+    ) -> OneHotRightSide:
+        return cls(*([writer.put(values[rows]) for rows in spans(bounds)] for values in (labels, strengths)))
 
     def __call__(self, block: int, columns: slice) -> np.ndarray:
         labels, strengths = self.labels[block].get(), self.strengths[block].get()
@@ -30,7 +32,7 @@ class PointSources:
 
 
 @dataclass(frozen=True)
-class SparseSources:
+class SparseRightSide:
     """Any sparse B. Each row block is kept transposed, so that its columns are cheap to cut out."""
 
     transposed: list[SparseRef]
@@ -40,14 +42,14 @@ class SparseSources:
 
 
 @dataclass(frozen=True)
-class BalancedSources:
+class BalancedRightSide:
     """Unit sources on labelled rows, less sinks that make each column sum to zero on each component.
 
     That is what a singular Laplacian needs. A component's rows share its sink in proportion to `shares`.
     """
 
-    sources: PointSources
-    sinks: PointSources
+    units: OneHotRightSide
+    sinks: OneHotRightSide
     """Its labels number the components that have a labelled row."""
     counts: SparseRef
     """The labelled rows of each class in each of those components."""
@@ -60,8 +62,8 @@ class BalancedSources:
         components: np.ndarray,
         shares: np.ndarray,
         bounds: Sequence[int],
-        shelf: Shelf,
-    ) -> BalancedSources:
+        writer: ArrayWriter,
+    ) -> BalancedRightSide:
         rows, totals = np.flatnonzero(labels >= 0), np.bincount(components, shares)
         labelled, numbers = np.unique(components[rows], return_inverse=True)
         renumbered = np.full(len(totals), len(labelled), np.int32)
@@ -70,8 +72,8 @@ class BalancedSources:
             (np.ones(len(rows), shares.dtype), (numbers, labels[rows])), (len(labelled) + 1, classes)
         )
         shares = (shares / np.maximum(totals[components], 1e-30)).astype(shares.dtype)
-        sources = PointSources.of(labels, np.ones_like(shares), bounds, shelf)
-        return cls(sources, PointSources.of(renumbered[components], shares, bounds, shelf), shelf.put_sparse(counts))
+        units = OneHotRightSide.of(labels, np.ones_like(shares), bounds, writer)
+        return cls(units, OneHotRightSide.of(renumbered[components], shares, bounds, writer), writer.put_sparse(counts))
 
     def totals(self, labels: np.ndarray, values: np.ndarray) -> sparse.csr_array:
         """Return the sum of `values` over the rows that each entry of `counts` counts."""
@@ -80,4 +82,4 @@ class BalancedSources:
 
     def __call__(self, block: int, columns: slice) -> np.ndarray:
         counts = self.counts.get()[:, columns].toarray()[self.sinks.labels[block].get()]
-        return self.sources(block, columns) - self.sinks.strengths[block].get()[:, None] * counts
+        return self.units(block, columns) - self.sinks.strengths[block].get()[:, None] * counts

@@ -7,14 +7,14 @@ from dist_smmcl.io.formats.containers import id_key, is_label_key, is_vector, lo
 from dist_smmcl.io.formats.numpy_files import PackedArray
 from dist_smmcl.io.ids import unique_ids
 from dist_smmcl.io.locations import Spec, listed
-from dist_smmcl.io.opened import Source
+from dist_smmcl.io.opened import OpenedView
 from dist_smmcl.io.readers import Array, reader_of
 from dist_smmcl.io.views import View
 
 _MASK_KEYS = ("ind", "mask", "present")
 
 
-def open_array_views(spec: Spec) -> list[Source]:
+def open_array_views(spec: Spec) -> list[OpenedView]:
     """Return the file's views, each named by its key."""
     arrays = open_arrays(spec.location)
     is_matlab = spec.location.format() == "matlab"
@@ -35,7 +35,7 @@ def open_array_views(spec: Spec) -> list[Source]:
     if (key := id_key(arrays)) and key not in excluded:
         ids = unique_ids(load_text(arrays[key]), lambda row: f"{spec.origin}#{key}, row {row}")
     size = _matlab_row_count(arrays, keys) if is_matlab else None
-    sources = []
+    opened_views = []
     for key in keys:
         origin = f"{spec.origin}#{key}" if key else spec.origin
         array = load(arrays[key]) if isinstance(arrays[key], PackedArray) else arrays[key]
@@ -48,8 +48,8 @@ def open_array_views(spec: Spec) -> list[Source]:
                     f"{origin}: has {view.shape[0]:,} rows, but there are {len(companion):,} in the file's {what}. "
                     "Save them with the same rows, or name the views to use after '#'."
                 )
-        sources.append(Source(view, ids))
-    return sources
+        opened_views.append(OpenedView(view, ids))
+    return opened_views
 
 
 def _is_view(key: str, arrays: dict[str, Array], is_matlab: bool) -> bool:

@@ -46,7 +46,7 @@ def named(codes: np.ndarray, names: pa.Array) -> pa.Array:
     return pa.DictionaryArray.from_arrays(unless(codes, codes < 0), names)
 
 
-def batch_of(columns: Mapping[str, np.ndarray | pa.Array]) -> pa.RecordBatch:
+def record_batch(columns: Mapping[str, np.ndarray | pa.Array]) -> pa.RecordBatch:
     arrays = [from_numpy(column) if isinstance(column, np.ndarray) else column for column in columns.values()]
     return pa.RecordBatch.from_arrays(arrays, list(columns))
 

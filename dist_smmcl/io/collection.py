@@ -13,7 +13,7 @@ from dist_smmcl.io.array_views import open_array_views
 from dist_smmcl.io.graphs import declared_graph, graph_of_edges, recognised_graph
 from dist_smmcl.io.ids import find_rows
 from dist_smmcl.io.locations import TABLE_FORMATS, Spec, reading
-from dist_smmcl.io.opened import EdgeList, Source
+from dist_smmcl.io.opened import EdgeList, OpenedView
 from dist_smmcl.io.table_views import open_parquet_views, open_sheet_views
 from dist_smmcl.io.views import View
 
@@ -26,21 +26,21 @@ class Collection:
     size: int
     ids: pa.Array | None
     """Large strings, or None when the rows are numbered from 0."""
-    sources: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
     """Arguments that open the views again from anywhere, without credentials. Arrays in memory have none."""
 
 
 def open_collection(specs: Sequence[str], graphs: Sequence[str] = ()) -> Collection:
     """Open and join the views and graphs that `[name=]path[#selector]` arguments name."""
-    sources = [source for spec in specs for source in open_sources(spec, is_graph=False)]
-    collection = join(sources + [source for spec in graphs for source in open_sources(spec, is_graph=True)])
-    return replace(collection, sources=tuple(Spec.parse(spec).portable() for spec in specs))
+    opened_views = [opened for spec in specs for opened in open_views(spec, is_graph=False)]
+    collection = join(opened_views + [opened for spec in graphs for opened in open_views(spec, is_graph=True)])
+    return replace(collection, files=tuple(Spec.parse(spec).portable() for spec in specs))
 
 
-def open_sources(argument: str, *, is_graph: bool) -> list[Source | EdgeList]:
+def open_views(argument: str, *, is_graph: bool) -> list[OpenedView | EdgeList]:
     """Open the views of one file, and name them."""
     spec = Spec.parse(argument)
-    found: Sequence[Source | EdgeList]
+    found: Sequence[OpenedView | EdgeList]
     with reading(spec.origin):
         kind = spec.location.format()
         if kind in TABLE_FORMATS:
@@ -55,32 +55,32 @@ def open_sources(argument: str, *, is_graph: bool) -> list[Source | EdgeList]:
         return re.sub(r"[^\w.\-]+", "_", ".".join(filter(None, parts)))
 
     return [
-        replace(source, name=name(""))
-        if isinstance(source, EdgeList)
+        replace(opened, name=name(""))
+        if isinstance(opened, EdgeList)
         else replace(
-            source,
-            view=replace(source.view, name=name(source.view.name), is_graph=is_graph),
+            opened,
+            view=replace(opened.view, name=name(opened.view.name), is_graph=is_graph),
             may_be_graph=not spec.as_features,
         )
-        for source in found
+        for opened in found
     ]
 
 
-def join(sources: Sequence[Source | EdgeList]) -> Collection:
+def join(opened_views: Sequence[OpenedView | EdgeList]) -> Collection:
     """Match rows across views, by id where they have ids and by position where they have none."""
-    if not sources:
+    if not opened_views:
         raise InputError("No view was given. Give at least one array or file of features, or a graph.")
-    limits.enforce("The collection", len(sources), limits.MAX_VIEWS, "views", "Join some of them side by side.")
-    sources = _without_empty_tails(sources)
-    matrices = [source for source in sources if isinstance(source, Source)]
+    limits.enforce("The collection", len(opened_views), limits.MAX_VIEWS, "views", "Join some of them side by side.")
+    opened_views = _without_empty_tails(opened_views)
+    matrices = [opened for opened in opened_views if isinstance(opened, OpenedView)]
     if not matrices:
-        ends = [end for edges in sources if isinstance(edges, EdgeList) for end in (edges.sources, edges.targets)]
+        ends = [end for edges in opened_views if isinstance(edges, EdgeList) for end in (edges.origins, edges.targets)]
         ids = pa.concat_arrays(ends).unique()
         ids = ids.filter(arrow.from_numpy(~arrow.is_blank(ids)))
         size, rows = len(ids), list[np.ndarray]()
         if not size:
             raise InputError("The graph has no edges and there is no other view. Give some edges, or a view.")
-    elif all(source.ids is not None for source in matrices):
+    elif all(opened.ids is not None for opened in matrices):
         ids, rows = _match_ids(matrices)
         size = len(ids)
     else:
@@ -89,48 +89,50 @@ def join(sources: Sequence[Source | EdgeList]) -> Collection:
 
     views: list[View] = []
     placements = iter(rows)
-    for source in sources:
+    for opened in opened_views:
         view = (
-            graph_of_edges(source, size, ids)
-            if isinstance(source, EdgeList)
-            else _place(source, next(placements), size)
+            graph_of_edges(opened, size, ids)
+            if isinstance(opened, EdgeList)
+            else _place(opened, next(placements), size)
         )
         views.append(replace(view, name=_unused(view.name, {other.name for other in views})))
     return Collection(views, size, ids)
 
 
-def _without_empty_tails(sources: Sequence[Source | EdgeList]) -> list[Source | EdgeList]:
+def _without_empty_tails(opened_views: Sequence[OpenedView | EdgeList]) -> list[OpenedView | EdgeList]:
     """Drop the empty rows at the end of a table without ids, unless another view shows that those rows exist."""
-    numbered = [source for source in sources if isinstance(source, Source) and source.ids is None]
-    size = max((source.view.shape[0] - source.empty_tail for source in numbered), default=0)
+    numbered = [opened for opened in opened_views if isinstance(opened, OpenedView) and opened.ids is None]
+    size = max((opened.view.shape[0] - opened.empty_tail for opened in numbered), default=0)
     return [
-        replace(source, view=source.view.part(0, size)) if isinstance(source, Source) and source.empty_tail else source
-        for source in sources
+        replace(opened, view=opened.view.part(0, size))
+        if isinstance(opened, OpenedView) and opened.empty_tail
+        else opened
+        for opened in opened_views
     ]
 
 
-def _match_ids(sources: Sequence[Source]) -> tuple[pa.Array, list]:
-    columns: list[pa.Array] = [source.ids for source in sources]
+def _match_ids(opened_views: Sequence[OpenedView]) -> tuple[pa.Array, list]:
+    columns: list[pa.Array] = [opened.ids for opened in opened_views]
     if all(column.equals(columns[0]) for column in columns[1:]):
-        return columns[0], [None] * len(sources)
+        return columns[0], [None] * len(opened_views)
     encoded = pa.concat_arrays(columns).dictionary_encode()
     codes = arrow.to_numpy(encoded.indices).astype(np.int64)
     rows = np.split(codes, np.cumsum([len(column) for column in columns])[:-1])
     is_shared = np.bincount(codes) > 1
-    for number in reversed(range(len(sources))):
+    for number in reversed(range(len(opened_views))):
         if not is_shared[rows[number]].any():
             other = 0 if number else 1
             raise InputError(
-                f"{sources[number].view.origin}: none of its ids (such as {columns[number][0].as_py()!r}) is in "
-                f"another view ({sources[other].view.origin} has {columns[other][0].as_py()!r}). "
+                f"{opened_views[number].view.origin}: none of its ids (such as {columns[number][0].as_py()!r}) is in "
+                f"another view ({opened_views[other].view.origin} has {columns[other][0].as_py()!r}). "
                 "Ids are matched as text: write them alike in every file."
             )
     return encoded.dictionary, rows
 
 
-def _match_numbers(sources: Sequence[Source]) -> tuple[int, pa.Array | None, list]:
+def _match_numbers(opened_views: Sequence[OpenedView]) -> tuple[int, pa.Array | None, list]:
     """Some view has no ids, so its row numbers are the ids, and any other view's ids must be among them."""
-    first, *others = (source.view for source in sources if source.ids is None)
+    first, *others = (opened.view for opened in opened_views if opened.ids is None)
     size = first.shape[0]
     for view in others:
         if view.shape[0] != size:
@@ -139,11 +141,11 @@ def _match_numbers(sources: Sequence[Source]) -> tuple[int, pa.Array | None, lis
                 "matched row by row: give them the same rows in the same order, or give each view ids. "
                 "If one is not a view, name those that are after '#'."
             )
-    rows = [None if source.ids is None else find_rows(source.ids, size, None) for source in sources]
-    for source, found in zip(sources, rows, strict=True):
-        if source.ids is not None and found is not None and (found < 0).any():
+    rows = [None if opened.ids is None else find_rows(opened.ids, size, None) for opened in opened_views]
+    for opened, found in zip(opened_views, rows, strict=True):
+        if opened.ids is not None and found is not None and (found < 0).any():
             raise InputError(
-                f"{source.view.origin} has the id {source.ids[int(found.argmin())].as_py()!r}, but {first.origin} has "
+                f"{opened.view.origin} has the id {opened.ids[int(found.argmin())].as_py()!r}, but {first.origin} has "
                 f"no ids, so its rows are numbered from 0 to {size - 1}. Give both ids (an 'id' column, or an 'id' "
                 "array in a .npz), or match them row by row by adding '#-id' to the first path."
             )
@@ -159,12 +161,12 @@ def _match_numbers(sources: Sequence[Source]) -> tuple[int, pa.Array | None, lis
     )
 
 
-def _place(source: Source, rows: np.ndarray | None, size: int) -> View:
+def _place(opened: OpenedView, rows: np.ndarray | None, size: int) -> View:
     is_in_order = rows is None or np.array_equal(rows, np.arange(size))
-    view = replace(source.view, rows=None if is_in_order else rows)
+    view = replace(opened.view, rows=None if is_in_order else rows)
     if view.is_graph:
         return declared_graph(view, size)
-    if source.may_be_graph and (graph := recognised_graph(view, size)):
+    if opened.may_be_graph and (graph := recognised_graph(view, size)):
         return graph
     limit = limits.MAX_SPARSE_WIDTH if view.sparse else limits.MAX_DENSE_WIDTH
     limits.enforce(view.origin, view.shape[1], limit, "columns", "Reduce the view, or check that it is not transposed.")

@@ -44,7 +44,7 @@ def recognised_graph(view: View, size: int) -> View | None:
 
 def graph_of_edges(edges: EdgeList, size: int, ids: pa.Array | None) -> View:
     """Return the adjacency matrix of an edge list. The weights of a repeated edge add up."""
-    ends = pa.concat_arrays([edges.sources, edges.targets])
+    ends = pa.concat_arrays([edges.origins, edges.targets])
     rows = find_rows(ends, size, ids).reshape(2, -1)
     if (unknown := rows < 0).any():
         edge, end = (int(index) for index in np.argwhere(unknown.T)[0])

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.io.collection import Collection, join
-from dist_smmcl.io.opened import Source
+from dist_smmcl.io.opened import OpenedView
 from dist_smmcl.io.readers import Array, reader_of
 from dist_smmcl.io.seeds import Seeds, look_alikes, require_classes
 from dist_smmcl.io.views import View
@@ -31,8 +31,8 @@ class Features:
 def as_collection(X: Any, name: str = "X") -> Collection:
     """Return one array, or a list of arrays, as views. A list of rows of numbers is one view."""
     if isinstance(X, list | tuple) and (not X or any(map(_is_matrix, X))):
-        return join([_source(view, f"view{number}", f"{name}[{number}]") for number, view in enumerate(X)])
-    return join([_source(X, "view0", name)])
+        return join([_opened(view, f"view{number}", f"{name}[{number}]") for number, view in enumerate(X)])
+    return join([_opened(X, "view0", name)])
 
 
 def as_seeds(y: Any, size: int, audit: Any = None, optional: bool = False, name: str = "y") -> Seeds:
@@ -68,7 +68,7 @@ def _is_matrix(item: Any) -> bool:
     return isinstance(item, Graph | Features) or len(getattr(item, "shape", ())) > 1
 
 
-def _source(view: Any, name: str, origin: str) -> Source:
+def _opened(view: Any, name: str, origin: str) -> OpenedView:
     data = view.adjacency if isinstance(view, Graph) else view.matrix if isinstance(view, Features) else view
     array = _as_array(data, origin)
     if len(array.shape) < 2:
@@ -78,7 +78,7 @@ def _source(view: Any, name: str, origin: str) -> Source:
         )
     reader = reader_of(array, origin)
     columns = tuple(map(str, getattr(data, "columns", ())))
-    return Source(
+    return OpenedView(
         View(name, origin, reader, isinstance(view, Graph), columns=columns),
         may_be_graph=not isinstance(view, Features),
     )

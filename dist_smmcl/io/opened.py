@@ -10,7 +10,7 @@ from dist_smmcl.io.views import View
 
 
 @dataclass(frozen=True)
-class Source:
+class OpenedView:
     """A view in its file's own row order."""
 
     view: View
@@ -26,7 +26,7 @@ class EdgeList:
 
     name: str
     origin: str
-    sources: pa.Array
+    origins: pa.Array
     targets: pa.Array
     weights: np.ndarray
     place: Callable[[int], str]

@@ -60,10 +60,10 @@ def _check(target: str, suffixes: Collection[str]) -> None:
         raise InputError(f"{location.origin}: exists and is not an earlier output, so it is kept. Choose another name.")
 
 
-def write_table(batches: Iterable[pa.RecordBatch | pa.Table], target: str) -> None:
+def write_table(chunks: Iterable[pa.RecordBatch | pa.Table], target: str) -> None:
     """Write batches with the same columns, in the format that the suffix names. A failure leaves the previous table."""
     check_target(target)
-    tables = (pa.Table.from_batches([batch]) if isinstance(batch, pa.RecordBatch) else batch for batch in batches)
+    tables = (pa.Table.from_batches([chunk]) if isinstance(chunk, pa.RecordBatch) else chunk for chunk in chunks)
     first = next(tables, None)
     if first is None:
         raise ValueError("A table needs at least one batch, which may be empty.")

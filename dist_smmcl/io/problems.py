@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from dist_smmcl.errors import InputError
-from dist_smmcl.io.collection import Collection, join, open_sources
+from dist_smmcl.io.collection import Collection, join, open_views
 from dist_smmcl.io.locations import Spec
-from dist_smmcl.io.opened import EdgeList, Source
+from dist_smmcl.io.opened import EdgeList, OpenedView
 from dist_smmcl.io.seed_files import read_entries
 from dist_smmcl.io.seeds import merge, require_classes
 
@@ -14,16 +14,16 @@ from dist_smmcl.io.seeds import merge, require_classes
 def find_problems(specs: Sequence[str], graphs: Sequence[str], label_specs: Sequence[str]) -> list[str]:
     """Return a message for the first fault of each view, and for each bad seed. This reads all the data."""
     problems: list[str] = []
-    sources: list[Source | EdgeList] = []
+    opened_views: list[OpenedView | EdgeList] = []
     for spec, is_graph in [*((spec, False) for spec in specs), *((spec, True) for spec in graphs)]:
         with _noting(problems):
-            sources += open_sources(spec, is_graph=is_graph)
-    for source in sources:
-        if isinstance(source, Source):
+            opened_views += open_views(spec, is_graph=is_graph)
+    for opened in opened_views:
+        if isinstance(opened, OpenedView):
             with _noting(problems):
-                for _ in source.view.scan():
+                for _ in opened.view.scan():
                     pass
-    collection = _join_what_fits(sources, problems) if sources or not problems else None
+    collection = _join_what_fits(opened_views, problems) if opened_views or not problems else None
 
     files = []
     for spec in label_specs:
@@ -40,16 +40,16 @@ def find_problems(specs: Sequence[str], graphs: Sequence[str], label_specs: Sequ
     return list(dict.fromkeys(problems))
 
 
-def _join_what_fits(sources: Sequence[Source | EdgeList], problems: list[str]) -> Collection | None:
+def _join_what_fits(opened_views: Sequence[OpenedView | EdgeList], problems: list[str]) -> Collection | None:
     """Join all the views; or, if that fails, add them one at a time, so that one misfit does not hide the next."""
     with _noting(problems):
-        return join(sources)
+        return join(opened_views)
     collection = None
-    fitting: list[Source | EdgeList] = []
-    for source in sources:
+    fitting: list[OpenedView | EdgeList] = []
+    for opened in opened_views:
         with _noting(problems):
-            collection = join([*fitting, source])
-            fitting.append(source)
+            collection = join([*fitting, opened])
+            fitting.append(opened)
     return collection
 
 

@@ -9,7 +9,7 @@ from dist_smmcl.io.formats.numbers import read_numbers
 from dist_smmcl.io.formats.sheets import Sheet, read_sheet
 from dist_smmcl.io.ids import as_ids, id_column, is_index_column, unique_ids
 from dist_smmcl.io.locations import Spec, listed
-from dist_smmcl.io.opened import EdgeList, Source
+from dist_smmcl.io.opened import EdgeList, OpenedView
 from dist_smmcl.io.readers import reader_of
 from dist_smmcl.io.values import validate
 from dist_smmcl.io.views import View
@@ -19,7 +19,7 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 _NEVER_FEATURES = ("label", "audit", "__null_dask_index__")
 
 
-def open_sheet_views(spec: Spec, is_graph: bool) -> Sequence[Source | EdgeList]:
+def open_sheet_views(spec: Spec, is_graph: bool) -> Sequence[OpenedView | EdgeList]:
     sheet = read_sheet(spec.location)
     if is_graph or _is_edge_list(spec, list(sheet.columns)):
         return [_edge_list(spec, sheet)]
@@ -34,13 +34,13 @@ def open_sheet_views(spec: Spec, is_graph: bool) -> Sequence[Source | EdgeList]:
     _, present = validate(matrix, lambda row, column: f"{sheet.place(row)}, column {names[column]!r}")
     view = View("", spec.origin, reader, columns=tuple(names) if sheet.has_header else ())
     if ids is None:
-        return [Source(view, empty_tail=int(present[::-1].argmax()))]
+        return [OpenedView(view, empty_tail=int(present[::-1].argmax()))]
     if ids[-1].as_py().casefold() in _TOTALS and np.isclose(matrix[-1], np.nansum(matrix[:-1], axis=0)).any():
         raise InputError(f"{sheet.place(len(sheet) - 1)}: is a row of totals, not an item to label. Remove it.")
-    return [Source(view, ids)]
+    return [OpenedView(view, ids)]
 
 
-def open_parquet_views(spec: Spec, is_graph: bool) -> Sequence[Source | EdgeList]:
+def open_parquet_views(spec: Spec, is_graph: bool) -> Sequence[OpenedView | EdgeList]:
     """Each column of lists is a view. The columns of numbers are one, if there are no lists or they are asked for."""
     from dist_smmcl.io.formats.parquet import is_list, is_numeric, open_parquet
 
@@ -60,7 +60,7 @@ def open_parquet_views(spec: Spec, is_graph: bool) -> Sequence[Source | EdgeList
                     f"or leave it out by adding '#-{name}' to the path."
                 )
         views.append(View("", spec.origin, table.reader(scalars), columns=tuple(scalars)))
-    return [Source(view, ids) for view in views]
+    return [OpenedView(view, ids) for view in views]
 
 
 def _split_columns(spec: Spec, names: list[str]) -> tuple[str | None, list[str]]:
@@ -104,8 +104,8 @@ def _edge_list(spec: Spec, sheet: Sheet) -> EdgeList:
         _, present = validate(weights[:, None], lambda row, _: sheet.place(row), is_graph=True)
         if not present.all():
             raise InputError(f"{sheet.place(int(present.argmin()))}: the weight is missing. Fill it in.")
-    sources, targets = (as_ids(sheet.columns[name]) for name in names[:2])
-    return EdgeList("", spec.origin, sources, targets, weights, sheet.place)
+    origins, targets = (as_ids(sheet.columns[name]) for name in names[:2])
+    return EdgeList("", spec.origin, origins, targets, weights, sheet.place)
 
 
 def _edge_columns(sheet: Sheet) -> list[str]:

@@ -26,7 +26,7 @@ from dist_smmcl.io.batches import matched
 from dist_smmcl.jobs.publish import publish, unchanged_run
 from dist_smmcl.learners.scores import Scores, kept_classes
 from dist_smmcl.runs.record import INFERRED, STATUSES, UNREACHED, Run
-from dist_smmcl.store import Shelf, digest, fingerprint
+from dist_smmcl.store import ArrayWriter, digest, fingerprint
 
 SETTINGS = ("preset", "dtype", "block_rows", "random_state")
 """The fields of `Settings` that GSL reads."""
@@ -72,19 +72,19 @@ def adapt(work: Workspace, source: Collection, seeds: Seeds, target: Collection,
     if (latest := unchanged_run(work, key)) is not None:
         return latest
 
-    def conclude(shelf: Shelf) -> Run:
+    def finalize_run(writer: ArrayWriter) -> Run:
         reached = labelled.verdicts()[0] >= 0
-        dataset = _rows_alone(key, target, labelled.bounds, ids, shelf)
+        dataset = _rows_alone(key, target, labelled.bounds, ids, writer)
         return Run(
             key=key,
             settings=settings,
             dataset=dataset,
             classes=names,
             scores=labelled.scores,
-            status=shelf.put(np.where(reached, STATUSES.index(INFERRED), STATUSES.index(UNREACHED)).astype(np.int8)),
-            rounds=shelf.put(np.where(reached, 1, -1).astype(np.int32)),
-            support=shelf.put(reached.astype(np.float32)),
-            audit=shelf.put(np.zeros(0, np.int64)),
+            status=writer.put(np.where(reached, STATUSES.index(INFERRED), STATUSES.index(UNREACHED)).astype(np.int8)),
+            rounds=writer.put(np.where(reached, 1, -1).astype(np.int32)),
+            support=writer.put(reached.astype(np.float32)),
+            audit=writer.put(np.zeros(0, np.int64)),
             view_weights=dataset.features,
             graphs={},
             history=[],
@@ -93,10 +93,10 @@ def adapt(work: Workspace, source: Collection, seeds: Seeds, target: Collection,
             adaptation=labelled.model,
         )
 
-    return publish(work, work.stage("result", key, Run, conclude))
+    return publish(work, work.stage("result", key, Run, finalize_run))
 
 
-def soft_seeds(
+def predict_target(
     work: Workspace, source: Collection, seeds: Seeds, target: Collection, settings: Settings
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each target row's number into `seeds.classes`, or −1, and its confidence. Graphs are left out."""
@@ -128,8 +128,8 @@ def label_target(work: Workspace, source: Collection, seeds: Seeds, target: Coll
         model = work.stage("adaptation", key, Adaptation, partial(_fit, work, known, labels, unknown, settings))
         work.notes.append(f"Adaptation: {model.approach}")
 
-        def apply(shelf: Shelf) -> Labelled:
-            score = partial(_score_block, model, kept_classes(target.size, classes), shelf)
+        def apply(writer: ArrayWriter) -> Labelled:
+            score = partial(_score_block, model, kept_classes(target.size, classes), writer)
             return Labelled(
                 key, model, unknown.bounds, work.map(score, unknown.readers(work, model.reductions, scratch))
             )
@@ -159,30 +159,30 @@ def _sample_sizes(source: Collection, target: Collection, classes: int) -> list[
 
 
 def _fit(
-    work: Workspace, source: Domain, labels: np.ndarray, target: Domain, settings: Settings, shelf: Shelf
+    work: Workspace, source: Domain, labels: np.ndarray, target: Domain, settings: Settings, writer: ArrayWriter
 ) -> Adaptation:
     if settings.preset == "paper":
-        model = fit_paper(work, source, labels, target, settings, shelf)
+        model = fit_paper(work, source, labels, target, settings, writer)
     else:
-        model = work.call(partial(fit_auto, source.drawn, labels[source.drawn.rows], target.drawn, settings, shelf))
-    return structs.replace(model, column_names=[list(each.view.columns) for each in target.surveys])
+        model = work.call(partial(fit_auto, source.drawn, labels[source.drawn.rows], target.drawn, settings, writer))
+    return structs.replace(model, column_names=[list(each.view.columns) for each in target.scans])
 
 
-def _score_block(model: Adaptation, kept: int, shelf: Shelf, read: BlockReader) -> Scores:
+def _score_block(model: Adaptation, kept: int, writer: ArrayWriter, read: BlockReader) -> Scores:
     features, present = read()
-    return Scores.of(model.probabilities_of(model.scores(features), present).astype(np.float32), kept, shelf)
+    return Scores.of(model.probabilities_of(model.scores(features), present).astype(np.float32), kept, writer)
 
 
-def _rows_alone(key: str, target: Collection, bounds: list[int], ids: list[np.ndarray], shelf: Shelf) -> Dataset:
+def _rows_alone(key: str, target: Collection, bounds: list[int], ids: list[np.ndarray], writer: ArrayWriter) -> Dataset:
     """Return a data set with the target's rows and ids, in the user's order, and no features."""
-    sizes, nothing = np.diff(bounds).tolist(), shelf.put(np.zeros((0, 0), np.float32))
+    sizes, nothing = np.diff(bounds).tolist(), writer.put(np.zeros((0, 0), np.float32))
     segment = Segment(
         sizes=sizes,
-        rows=[shelf.put(np.arange(rows.start, rows.stop, dtype=np.int32)) for rows in spans(bounds)],
-        features=[shelf.put(np.zeros((size, 0), np.float32)) for size in sizes],
+        rows=[writer.put(np.arange(rows.start, rows.stop, dtype=np.int32)) for rows in spans(bounds)],
+        features=[writer.put(np.zeros((size, 0), np.float32)) for size in sizes],
         cells=[],
-        present=[shelf.put(np.zeros((size, 0), bool)) for size in sizes],
-        ids=[shelf.put(part) for part in ids],
+        present=[writer.put(np.zeros((size, 0), bool)) for size in sizes],
+        ids=[writer.put(part) for part in ids],
     )
-    batch = Batch(key, target.size, len(sizes), list(target.sources))
+    batch = Batch(key, target.size, len(sizes), list(target.files))
     return Dataset(key, {}, [], [], Joining([], [], [], [], [], nothing), nothing, [segment], [], batches=[batch])

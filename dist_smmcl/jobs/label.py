@@ -10,19 +10,19 @@ from dist_smmcl.cluster.engine import Engine
 from dist_smmcl.cluster.plan import Plan, Shape, block_count, make_plan
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.curriculum.methods import pose, run_method
+from dist_smmcl.curriculum.methods import build_problem, run_method
 from dist_smmcl.dataset.append import Addition, append, catch_up
 from dist_smmcl.dataset.ingest import ingest, reduction_settings, sample_rows, widest
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.dataset.reduction import reduced_width
-from dist_smmcl.dataset.view_selection import vet_views
+from dist_smmcl.dataset.view_selection import select_views
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, Seeds
 from dist_smmcl.jobs.publish import publish, stored_dataset, unchanged_run
 from dist_smmcl.learners.cross_validation import without
-from dist_smmcl.learners.priors import Hints, add_soft_seeds
+from dist_smmcl.learners.priors import Priors, add_priors
 from dist_smmcl.runs.diff import Gate
-from dist_smmcl.runs.finalize import Known, conclude
+from dist_smmcl.runs.finalize import Known, finalize_run
 from dist_smmcl.runs.record import Run
 from dist_smmcl.store import digest, fingerprint
 
@@ -61,19 +61,19 @@ def label(
     settings: Settings,
     class_shares: Mapping[Any, float] | None = None,
     gate: Gate | None = None,
-    hints: Hints | None = None,
+    priors: Priors | None = None,
 ) -> Run:
     """Label every row, reusing what the store has committed, and publish the run there if the `gate` lets it.
 
-    The classes of `seeds` include those of the `hints`.
+    The classes of `seeds` include those of the `priors`.
     """
     check_job(data, seeds, settings, gate)
     names = [str(name) for name in seeds.classes.tolist()]
     labels = np.full(data.size, -1, np.int16)
     labels[seeds.rows] = seeds.codes
-    training, soft = without(labels, seeds.rows[seeds.audit]), None
-    if hints is not None:
-        training, soft = add_soft_seeds(training, *hints.for_rows(data.size, names))
+    training, prior_weights = without(labels, seeds.rows[seeds.audit]), None
+    if priors is not None:
+        training, prior_weights = add_priors(training, *priors.for_rows(data.size, names))
     if len(taught := np.unique(training[training >= 0])) < 2:
         raise InputError("the source predicts only one class for these rows. Give seeds of another with --labels.")
     shares = None if class_shares is None else _shares(class_shares, [names[code] for code in taught])
@@ -83,7 +83,7 @@ def label(
         dataset.key,
         settings,
         names,
-        digest(seeds.rows, seeds.codes, seeds.audit, *([] if soft is None else [training, soft])),
+        digest(seeds.rows, seeds.codes, seeds.audit, *([] if prior_weights is None else [training, prior_weights])),
         shares is not None and digest(shares),
         *(batch.key for batch in dataset.batches[1:]),
     )
@@ -93,12 +93,15 @@ def label(
     positions = dataset.positions()
     labels, training = _placed(labels, positions), _placed(training, positions)
     known = Known(names, labels, positions[seeds.rows[seeds.audit]], taught)
-    training, soft = known.renumbered(training), None if soft is None else _placed(soft, positions)
+    training, prior_weights = (
+        known.renumbered(training),
+        None if prior_weights is None else _placed(prior_weights, positions),
+    )
     del positions  # the driver's memory is a few numbers per row
-    vetted = vet_views(work, dataset, training, settings.random_state)
-    problem = pose(work, vetted, settings, training, len(taught), shares, soft)
+    selected = select_views(work, dataset, training, settings.random_state)
+    problem = build_problem(work, selected, settings, training, len(taught), shares, prior_weights)
     solved = run_method(work, problem)
-    run = work.stage("result", key, Run, lambda shelf: conclude(work, key, problem, solved, known, hints, shelf))
+    run = work.stage("result", key, Run, lambda writer: finalize_run(work, key, problem, solved, known, priors, writer))
     return publish(work, run, gate, continues=not isinstance(data, Collection))
 
 
@@ -116,12 +119,12 @@ def check_job(data: Data, seeds: Seeds, settings: Settings, gate: Gate | None) -
 
 def _dataset_of(work: Workspace, data: Data, settings: Settings) -> Dataset:
     if not isinstance(data, Collection):
-        return append(work, data, settings) if isinstance(data, Addition) else data.unvetted or data
+        return append(work, data, settings) if isinstance(data, Addition) else data.ingested or data
     if work.store is None or not work.store.latest():
         return ingest(work, data, settings)
     dataset = catch_up(work, stored_dataset(work.store), data, settings)
     # The files may have moved since their rows were stored.
-    batches = [structs.replace(batch, sources=list(data.sources) or batch.sources) for batch in dataset.batches]
+    batches = [structs.replace(batch, files=list(data.files) or batch.files) for batch in dataset.batches]
     return structs.replace(dataset, batches=batches)
 
 

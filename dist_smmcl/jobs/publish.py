@@ -62,6 +62,6 @@ def _surprises(latest: Run, run: Run, number: int) -> list[str]:
     pairs = {name: [getattr(each.settings, name) for each in (latest, run)] for name in Settings.__struct_fields__}
     if changed := [f"{name} was {before}" for name, (before, after) in pairs.items() if before != after]:
         notes.append(f"The settings differ from run {number}, in which {', '.join(changed)}.")
-    if latest.hints is not None and run.hints is None:
+    if latest.priors is not None and run.priors is None:
         notes.append(f"Run {number} had soft seeds from a source, and this one has none.")
     return notes

@@ -18,11 +18,11 @@ from dist_smmcl.io.output import write_table
 from dist_smmcl.io.replacing import check_output
 from dist_smmcl.jobs import label as job
 from dist_smmcl.jobs.publish import stored_dataset
-from dist_smmcl.jobs.source_priors import Source, hints_from, with_classes
+from dist_smmcl.jobs.source_priors import SourceDomain, priors_from, with_classes
 from dist_smmcl.jobs.workspace import open_workspace
-from dist_smmcl.learners.priors import Hints
+from dist_smmcl.learners.priors import Priors
 from dist_smmcl.runs.diff import Gate
-from dist_smmcl.runs.export import table_batches
+from dist_smmcl.runs.export import table_chunks
 from dist_smmcl.runs.record import Run
 from dist_smmcl.runs.summary import summarise
 from dist_smmcl.store import Store, in_memory, store_failures
@@ -38,7 +38,7 @@ class Outcome:
     """The run's, in the store."""
 
 
-def carry_out(request: Request, progress: Progress | None = None, keep: bool = False) -> Outcome:
+def run_request(request: Request, progress: Progress | None = None, keep: bool = False) -> Outcome:
     """Label as the request says: on the cluster that it names, on the active client, or else on threads.
 
     With `keep`, the outcome's run can be read afterwards even if there is no store.
@@ -50,11 +50,11 @@ def carry_out(request: Request, progress: Progress | None = None, keep: bool = F
     with engine_for(request) as engine:
         plan = job.plan_job(data, len(seeds.classes), settings, engine, request.shard_rows)
         with open_workspace(engine, plan, request.store or None, progress) as work:
-            hints = source
-            if isinstance(hints, Source):
+            priors = source
+            if isinstance(priors, SourceDomain):
                 assert isinstance(data, Collection)
-                hints = hints_from(work, hints, data, settings)
-            run = job.label(work, data, seeds, settings, request.class_shares or None, _gate(request), hints)
+                priors = priors_from(work, priors, data, settings)
+            run = job.label(work, data, seeds, settings, request.class_shares or None, _gate(request), priors)
             outcome = deliver(work, run, request)
             if keep and not request.store:
                 return Outcome(in_memory(outcome.run), outcome.summary)
@@ -69,7 +69,7 @@ def deliver(work: Workspace, run: Run, request: Request) -> Outcome:
     min_precision, number = request.min_precision or None, work.published if request.store else None
     with work.timed("output"):
         if request.out:
-            write_table(table_batches(run, min_precision), request.out)
+            write_table(table_chunks(run, min_precision), request.out)
         lines = [*work.notes, summarise(run, min_precision)]
     if "run" in work.reused:
         lines.insert(0, f"Nothing is new since run {number}.")
@@ -93,27 +93,30 @@ def check_destination(request: Request) -> None:
         raise InputError("the labels would be lost. Give --out FILE, --store FOLDER, or both.")
 
 
-def read_inputs(request: Request) -> tuple[job.Data, Seeds, Source | Hints | None]:
+def read_inputs(request: Request) -> tuple[job.Data, Seeds, SourceDomain | Priors | None]:
     """Return the rows, their seeds, and a source domain or what one has predicted for an earlier run."""
     if request.out:
         check_output(request.out, request.inputs)
     data: job.Data
-    source: Source | Hints | None
+    source: SourceDomain | Priors | None
     if (request.views or request.graphs) and not request.append:
-        data, source = open_collection(request.views, request.graphs), read_source(request) if request.sources else None
+        data, source = (
+            open_collection(request.views, request.graphs),
+            read_source_domain(request) if request.sources else None,
+        )
     else:
         data, source = _from_store(request)
     ids = data.ids if isinstance(data, Collection) else data.ids()
     seeds = read_seeds(request.labels, data.size, ids, set_aside_bad=request.set_aside_bad_seeds, optional=bool(source))
     if source is not None:
         seeds = with_classes(
-            source.seeds.classes if isinstance(source, Source) else np.array(source.classes, object), seeds
+            source.seeds.classes if isinstance(source, SourceDomain) else np.array(source.classes, object), seeds
         )
     job.check_job(data, seeds, make_settings(**request.settings), _gate(request))
     return data, _reported(seeds), source
 
 
-def _from_store(request: Request) -> tuple[job.Data, Hints | None]:
+def _from_store(request: Request) -> tuple[job.Data, Priors | None]:
     if not request.store or (request.append and not request.views and not request.graphs):
         raise InputError(
             "there are no views. Give --view FILE, or else the --store of an earlier run without --append."
@@ -136,17 +139,17 @@ def _from_store(request: Request) -> tuple[job.Data, Hints | None]:
                 file=sys.stderr,
             )
         data = addition_to(dataset, open_collection(request.views, request.graphs)) if request.append else dataset
-        return data, latest.hints
+        return data, latest.priors
 
 
 def _gate(request: Request) -> Gate:
     return Gate(request.max_accuracy_drop, request.max_changed, request.min_precision or None)
 
 
-def read_source(request: Request) -> Source:
+def read_source_domain(request: Request) -> SourceDomain:
     rows = open_collection(request.sources)
     seeds = read_seeds(request.source_labels, rows.size, rows.ids, set_aside_bad=request.set_aside_bad_seeds)
-    return Source(rows, _reported(seeds))
+    return SourceDomain(rows, _reported(seeds))
 
 
 def _reported(seeds: Seeds) -> Seeds:

@@ -9,13 +9,13 @@ from dist_smmcl.config.settings import Settings
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, Seeds, limits
 from dist_smmcl.io.seeds import look_alikes
-from dist_smmcl.jobs.adapt import plan_adaptation, soft_seeds
-from dist_smmcl.learners.priors import Hints
+from dist_smmcl.jobs.adapt import plan_adaptation, predict_target
+from dist_smmcl.learners.priors import Priors
 from dist_smmcl.store import Held
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceDomain:
     rows: Collection
     seeds: Seeds
 
@@ -37,9 +37,9 @@ def with_classes(theirs: np.ndarray, seeds: Seeds) -> Seeds:
     return replace(seeds, classes=classes, codes=np.searchsorted(classes, seeds.classes)[seeds.codes], notes=notes)
 
 
-def hints_from(work: Workspace, source: Source, target: Collection, settings: Settings) -> Hints:
+def priors_from(work: Workspace, source: SourceDomain, target: Collection, settings: Settings) -> Priors:
     """Return GSL's predictions for the target."""
     classes = [str(name) for name in source.seeds.classes.tolist()]
     plan_adaptation(source.rows, target, len(classes), settings, work.engine)  # refuses what cannot fit
-    labels, confidence = soft_seeds(work, source.rows, source.seeds, target, settings)
-    return Hints(classes, Held(labels), Held(confidence))
+    labels, confidence = predict_target(work, source.rows, source.seeds, target, settings)
+    return Priors(classes, Held(labels), Held(confidence))

@@ -8,57 +8,57 @@ from dist_smmcl.cluster.solve import solve
 from dist_smmcl.cluster.system import System
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.loop import Round
-from dist_smmcl.dataset.adjacency import Laplacian
+from dist_smmcl.dataset.adjacency import Adjacency
 from dist_smmcl.graph.hops import components
 from dist_smmcl.graph.laplacian import exact_degrees, laplacian_system
-from dist_smmcl.graph.right_sides import BalancedSources, PointSources, SparseSources
+from dist_smmcl.graph.right_sides import BalancedRightSide, OneHotRightSide, SparseRightSide
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.scores import Scores, kept_classes, normalised
-from dist_smmcl.store import Shelf, SparseRef
+from dist_smmcl.store import ArrayWriter, SparseRef
 
-LGC_PERSISTENCE = 0.95
+LGC_DAMPING = 0.95
 
 
-def propagate(work: Workspace, problem: Problem, shelf: Shelf) -> Round:
+def propagate(work: Workspace, problem: Problem, writer: ArrayWriter) -> Round:
     """Run the method that the settings name, on the problem's first graph."""
     graph, kept = problem.graphs[0], kept_classes(problem.dataset.size, problem.classes)
     build = {"laplace": _laplace, "poisson": _poisson, "lgc": _lgc}[problem.settings.method]
     with work.scratch() as scratch:
         (solution,) = solve(work, [build(work, problem, graph, scratch)], scratch)
         scores = work.map(
-            lambda block: Scores.of(normalised(solution.block(block)), kept, shelf), range(len(graph.weights))
+            lambda block: Scores.of(normalised(solution.block(block)), kept, writer), range(len(graph.weights))
         )
     admitted = np.where(problem.seeds >= 0, 0, 1).astype(np.int32)
-    return structs.replace(Round.of(work, 1, scores, admitted, solution.iterations, shelf), finished=True)
+    return structs.replace(Round.of(work, 1, scores, admitted, solution.iterations, writer), finished=True)
 
 
-def _laplace(work: Workspace, problem: Problem, graph: Laplacian, shelf: Shelf) -> System:
+def _laplace(work: Workspace, problem: Problem, graph: Adjacency, writer: ArrayWriter) -> System:
     """L_UU F = W_UL Y (Zhu, Ghahramani and Lafferty, 2003)."""
     rows, degrees = np.flatnonzero(problem.seeds >= 0), graph.degrees.get()
     one_hot = (np.ones(len(rows), degrees.dtype), (rows, problem.seeds[rows]))
-    seeds = shelf.put_sparse(sparse.csr_array(one_hot, (len(degrees), problem.classes)))
+    seeds = writer.put_sparse(sparse.csr_array(one_hot, (len(degrees), problem.classes)))
 
-    def source(weights: SparseRef) -> SparseRef:
-        return shelf.put_sparse((weights.get() @ seeds.get()).T.tocsr())
+    def right_block(weights: SparseRef) -> SparseRef:
+        return writer.put_sparse((weights.get() @ seeds.get()).T.tocsr())
 
-    sources = SparseSources(work.map(source, graph.weights))
+    right_side = SparseRightSide(work.map(right_block, graph.weights))
     return laplacian_system(
-        graph, degrees * (problem.seeds < 0), sources, problem.classes, problem.settings.tolerance, shelf
+        graph, degrees * (problem.seeds < 0), right_side, problem.classes, problem.settings.tolerance, writer
     )
 
 
-def _poisson(work: Workspace, problem: Problem, graph: Laplacian, shelf: Shelf) -> System:
+def _poisson(work: Workspace, problem: Problem, graph: Adjacency, writer: ArrayWriter) -> System:
     """L F = Y − Ȳ on the seeds, Ȳ the mean label in their component (Calder et al., 2020)."""
     degrees, parts = exact_degrees(work, graph), work.call(lambda: components(graph))
     shares = (problem.seeds >= 0).astype(degrees.dtype)
-    sources = BalancedSources.of(problem.seeds, problem.classes, parts, shares, graph.bounds, shelf)
-    return laplacian_system(graph, degrees, sources, problem.classes, problem.settings.tolerance, shelf)
+    right_side = BalancedRightSide.of(problem.seeds, problem.classes, parts, shares, graph.bounds, writer)
+    return laplacian_system(graph, degrees, right_side, problem.classes, problem.settings.tolerance, writer)
 
 
-def _lgc(work: Workspace, problem: Problem, graph: Laplacian, shelf: Shelf) -> System:
+def _lgc(work: Workspace, problem: Problem, graph: Adjacency, writer: ArrayWriter) -> System:
     """(I − a·D^-½WD^-½) F = Y, up to a factor per row (Zhou et al., 2004)."""
     degrees = graph.degrees.get()
-    sources = PointSources.of(problem.seeds, np.sqrt(degrees), graph.bounds, shelf)
+    right_side = OneHotRightSide.of(problem.seeds, np.sqrt(degrees), graph.bounds, writer)
     return laplacian_system(
-        graph, degrees / LGC_PERSISTENCE, sources, problem.classes, problem.settings.tolerance, shelf
+        graph, degrees / LGC_DAMPING, right_side, problem.classes, problem.settings.tolerance, writer
     )

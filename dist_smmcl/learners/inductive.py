@@ -5,16 +5,16 @@ from msgspec import Struct
 
 from dist_smmcl.learners.ensemble import DOUBT
 from dist_smmcl.learners.fusion import softmax
-from dist_smmcl.learners.kernel_ridge import ShelvedRidge
+from dist_smmcl.learners.kernel_ridge import StoredRidge
 from dist_smmcl.store import Ref
 
 
-class Inducer(Struct, frozen=True):
-    ridge: ShelvedRidge
+class InductiveModel(Struct, frozen=True):
+    ridge: StoredRidge
     ridge_weight: float
     graph_weight: float
     bias: Ref
-    sharpness: float
+    inverse_temperature: float
     classes: Ref | None = None
     """The run's number for each class, once there is a run."""
 
@@ -24,5 +24,5 @@ class Inducer(Struct, frozen=True):
         fused = self.ridge_weight * self.ridge.get()(points) + self.bias.get()
         fused += self.graph_weight * np.log(votes[:, taught] + DOUBT / fused.shape[1])
         probabilities = np.zeros_like(votes)
-        probabilities[:, taught] = softmax(self.sharpness * fused) * votes.any(1, keepdims=True)
+        probabilities[:, taught] = softmax(self.inverse_temperature * fused) * votes.any(1, keepdims=True)
         return probabilities

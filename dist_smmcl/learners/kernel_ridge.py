@@ -13,7 +13,7 @@ from scipy import linalg
 
 from dist_smmcl.learners.projection import GUIDE_SHARE
 from dist_smmcl.linalg.grouping import group_sums
-from dist_smmcl.store import Ref, Shelf
+from dist_smmcl.store import ArrayWriter, Ref
 
 GAMMA, PENALTY = 0.15, 0.03
 LANDMARKS, PART_SEEDS = 1024, 2048
@@ -27,20 +27,22 @@ class Kernel:
 
     landmarks: np.ndarray
     """Arranged so that one matrix product with the rows [x, ‖x‖², 1] gives the exponent."""
-    guide: np.ndarray | None
+    projection: np.ndarray | None
     narrow: float
 
     @classmethod
-    def around(cls, landmarks: np.ndarray, guide: np.ndarray | None, narrow: float) -> Kernel:
-        pulled = landmarks if guide is None else (1 - GUIDE_SHARE) * landmarks + landmarks @ guide @ guide.T
-        columns = np.column_stack(
-            [2 * pulled, -np.ones(len(pulled), pulled.dtype), -_squared_lengths(landmarks, guide)]
+    def around(cls, landmarks: np.ndarray, projection: np.ndarray | None, narrow: float) -> Kernel:
+        pulled = (
+            landmarks if projection is None else (1 - GUIDE_SHARE) * landmarks + landmarks @ projection @ projection.T
         )
-        return cls(np.ascontiguousarray(GAMMA * columns.T), guide, narrow)
+        columns = np.column_stack(
+            [2 * pulled, -np.ones(len(pulled), pulled.dtype), -_squared_lengths(landmarks, projection)]
+        )
+        return cls(np.ascontiguousarray(GAMMA * columns.T), projection, narrow)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         extended = np.empty((len(points), points.shape[1] + 2), points.dtype)
-        extended[:, :-2], extended[:, -2], extended[:, -1] = points, _squared_lengths(points, self.guide), 1
+        extended[:, :-2], extended[:, -2], extended[:, -1] = points, _squared_lengths(points, self.projection), 1
         values = extended @ self.landmarks
         with np.errstate(over="ignore"):
             np.exp(values, out=values)
@@ -58,22 +60,24 @@ class Ridge:
         scores = self.kernel(points) @ self.coefficients
         return np.clip(scores, -1, 1, out=scores)
 
-    def shelved(self, shelf: Shelf) -> ShelvedRidge:
-        guide = None if self.kernel.guide is None else shelf.put(self.kernel.guide)
-        return ShelvedRidge(shelf.put(self.kernel.landmarks), guide, self.kernel.narrow, shelf.put(self.coefficients))
+    def written(self, writer: ArrayWriter) -> StoredRidge:
+        projection = None if self.kernel.projection is None else writer.put(self.kernel.projection)
+        return StoredRidge(
+            writer.put(self.kernel.landmarks), projection, self.kernel.narrow, writer.put(self.coefficients)
+        )
 
 
-class ShelvedRidge(Struct, frozen=True):
+class StoredRidge(Struct, frozen=True):
     """A model as references, so that tasks and records need not carry it."""
 
     landmarks: Ref
-    guide: Ref | None
+    projection: Ref | None
     narrow: float
     coefficients: Ref
 
     def get(self) -> Ridge:
-        guide = None if self.guide is None else self.guide.get()
-        return Ridge(Kernel(self.landmarks.get(), guide, self.narrow), self.coefficients.get())
+        projection = None if self.projection is None else self.projection.get()
+        return Ridge(Kernel(self.landmarks.get(), projection, self.narrow), self.coefficients.get())
 
 
 def fit_ridge(
@@ -81,21 +85,21 @@ def fit_ridge(
     labels: np.ndarray,
     weights: np.ndarray,
     classes: int,
-    guide: np.ndarray | None,
+    projection: np.ndarray | None,
     map_parts: Callable[..., Iterable[Any]] = map,
 ) -> Ridge:
     """Fit exactly up to LANDMARKS seeds. Beyond, the landmarks are means of runs of seeds in class order (Nyström)."""
     count, dtype = len(points), points.dtype
     narrow, weights = min(1.0, (count / classes / DETAIL_SEEDS) ** 2), weights.astype(dtype)
     if count <= LANDMARKS:
-        kernel = Kernel.around(points, guide, narrow)
+        kernel = Kernel.around(points, projection, narrow)
         targets = ((labels[:, None] == np.arange(classes)) - 1 / classes).astype(dtype)
         return Ridge(kernel, _solve(kernel(points), PENALTY / weights, targets))
 
     runs = np.empty(count, np.int64)
     runs[np.argsort(labels, kind="stable")] = np.arange(count) * LANDMARKS // count
     landmarks = group_sums(points, runs, LANDMARKS) / np.bincount(runs)[:, None].astype(dtype)
-    kernel = Kernel.around(landmarks, guide, narrow)
+    kernel = Kernel.around(landmarks, projection, narrow)
     factor = linalg.cholesky(kernel(landmarks) + 1e-3 * np.eye(LANDMARKS), lower=True, check_finite=False)
     whitening = np.ascontiguousarray(linalg.lapack.dtrtri(factor, lower=True)[0].T, dtype)
 
@@ -124,9 +128,9 @@ def _solve(gram: np.ndarray, penalty: float | np.ndarray, targets: np.ndarray) -
     return np.ascontiguousarray(linalg.cho_solve(factor, targets, check_finite=False), gram.dtype)
 
 
-def _squared_lengths(points: np.ndarray, guide: np.ndarray | None) -> np.ndarray:
+def _squared_lengths(points: np.ndarray, projection: np.ndarray | None) -> np.ndarray:
     plain = np.einsum("ij,ij->i", points, points)
-    return plain if guide is None else (1 - GUIDE_SHARE) * plain + _squared_lengths(points @ guide, None)
+    return plain if projection is None else (1 - GUIDE_SHARE) * plain + _squared_lengths(points @ projection, None)
 
 
 @njit(nogil=True, cache=True)

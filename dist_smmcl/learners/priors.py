@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from dist_smmcl.linalg.grouping import group_by
-from dist_smmcl.store import Ref, Shelf
+from dist_smmcl.store import ArrayWriter, Ref
 
 SHARE, MOST_PER_CLASS = 0.8, 200
 """Each class takes its most confident predictions, up to this share of them and this number."""
@@ -12,7 +12,7 @@ MOST_MASS, LEAST_MASS = 10.0, 0.3
 """Together they weigh as much as this many seeds: the most when there are no real ones, and the least from three up."""
 
 
-class Hints(Struct, frozen=True):
+class Priors(Struct, frozen=True):
     """A predicted class, or -1, and a confidence for each row, in the user's order."""
 
     classes: list[str]
@@ -25,11 +25,11 @@ class Hints(Struct, frozen=True):
         labels = np.array([*(numbers[name] for name in self.classes), -1], np.int16)[self.labels.get()][:size]
         return np.pad(labels, (0, size - len(labels)), constant_values=-1), self.confidence.get()
 
-    def shelved(self, shelf: Shelf) -> Hints:
-        return Hints(self.classes, shelf.put(self.labels.get()), shelf.put(self.confidence.get()))
+    def written(self, writer: ArrayWriter) -> Priors:
+        return Priors(self.classes, writer.put(self.labels.get()), writer.put(self.confidence.get()))
 
 
-def add_soft_seeds(seeds: np.ndarray, labels: np.ndarray, confidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def add_priors(seeds: np.ndarray, labels: np.ndarray, confidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return `seeds` with soft ones among them, and the weights of those, which are zero on all other rows."""
     seeds, weights = seeds.copy(), np.zeros(len(seeds), np.float32)
     real = np.bincount(seeds[seeds >= 0], minlength=labels.max(initial=0) + 1)

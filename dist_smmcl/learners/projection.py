@@ -40,7 +40,7 @@ class Moments:
         return factor, linalg.solve_triangular(factor, means.T, lower=True, check_finite=False)
 
 
-def fit_guide(moments: Moments, sample: np.ndarray) -> np.ndarray:
+def fit_projection(moments: Moments, sample: np.ndarray) -> np.ndarray:
     """Return the projection P that best separates the classes, scaled so that x·P has a variance of GUIDE_SHARE.
 
     The guided squared distance is (1 − GUIDE_SHARE)·‖Δx‖² + ‖Δx·P‖².

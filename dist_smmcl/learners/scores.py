@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dist_smmcl.linalg.top import top_columns
-from dist_smmcl.store import Ref, Shelf
+from dist_smmcl.store import ArrayWriter, Ref
 
 FEWEST_KEPT = 8
 KEPT_VALUES = 1 << 22
@@ -20,8 +20,8 @@ class Scores:
     probabilities: Ref
 
     @classmethod
-    def of(cls, probabilities: np.ndarray, kept: int, shelf: Shelf) -> Scores:
-        return cls(*map(shelf.put, top_columns(probabilities, kept)))
+    def of(cls, probabilities: np.ndarray, kept: int, writer: ArrayWriter) -> Scores:
+        return cls(*map(writer.put, top_columns(probabilities, kept)))
 
     def labels(self) -> np.ndarray:
         """Return each row's likeliest class, or -1."""

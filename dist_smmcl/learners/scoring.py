@@ -4,38 +4,38 @@ import numpy as np
 
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.learners.cross_validation import Rehearsal
+from dist_smmcl.learners.cross_validation import CrossValidation
 from dist_smmcl.learners.ensemble import Learners
 from dist_smmcl.learners.fusion import class_bias, softmax
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.scores import FEWEST_KEPT, Scores, kept_classes
 from dist_smmcl.linalg.top import top_columns
-from dist_smmcl.store import Ref, Shelf
+from dist_smmcl.store import ArrayWriter, Ref
 
 BIAS_ROWS = 10_000
 
 
-def grade(
-    work: Workspace, problem: Problem, learners: Learners, rehearsal: Rehearsal, final: bool, shelf: Shelf
+def fuse_scores(
+    work: Workspace, problem: Problem, learners: Learners, validation: CrossValidation, final: bool, writer: ArrayWriter
 ) -> tuple[list[Scores], np.ndarray]:
     """Return the scores, and the term that balanced each class.
 
     If `final` they are calibrated probabilities. Before that, the teachers need only the top few, among themselves.
     """
-    classes, size, sharpness = problem.classes, problem.dataset.size, rehearsal.sharpness
+    classes, size, inverse_temperature = problem.classes, problem.dataset.size, validation.inverse_temperature
     kept = kept_classes(size, classes) if final else min(FEWEST_KEPT, classes)
-    weights = np.array(rehearsal.weights[: 1 + len(learners.potentials)], problem.settings.dtype)
+    weights = np.array(validation.weights[: 1 + len(learners.potentials)], problem.settings.dtype)
 
     def fuse(scores: np.ndarray, mass: np.ndarray, nearest_seed: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return the top classes, their fused scores, and the probability that they hold together."""
         fused = np.tensordot(weights, scores, 1)
         # Where CG stopped before any label arrived, only the path to the nearest seed is evidence.
         far = np.flatnonzero((mass == 0) & (nearest_seed >= 0))
-        fused[far], fused[far, nearest_seed[far]] = 0, np.log(2 * classes) / sharpness
+        fused[far], fused[far, nearest_seed[far]] = 0, np.log(2 * classes) / inverse_temperature
         top, values = top_columns(fused, kept)
         share = (nearest_seed >= 0).astype(fused.dtype)
         if final and kept < classes:
-            share *= np.take_along_axis(softmax(fused * sharpness), top, 1).sum(1)
+            share *= np.take_along_axis(softmax(fused * inverse_temperature), top, 1).sum(1)
         return top, values, share
 
     def fuse_block(block: int, nearest_seed: np.ndarray) -> tuple[list[Ref], np.ndarray, np.ndarray]:
@@ -48,11 +48,12 @@ def grade(
         top, values, share = (ref.get() for ref in refs)
         order, values = top_columns(values + bias[top], kept)
         return Scores(
-            shelf.put(np.take_along_axis(top, order, 1)), shelf.put(softmax(values * sharpness) * share[:, None])
+            writer.put(np.take_along_axis(top, order, 1)),
+            writer.put(softmax(values * inverse_temperature) * share[:, None]),
         )
 
     with work.scratch() as scratch:
-        nearest = [problem.reach.nearest_seed[rows] for rows in spans(problem.dataset.bounds)]
+        nearest = [problem.hops.nearest_seed[rows] for rows in spans(problem.dataset.bounds)]
         fused, top, values = zip(*work.map(fuse_block, range(len(nearest)), nearest), strict=True)
         counts = np.bincount(problem.seeds[problem.seeds >= 0], minlength=classes)
         bias = class_bias(np.concatenate(top), np.concatenate(values), counts, problem.shares).astype(weights.dtype)

@@ -5,10 +5,10 @@ import numpy as np
 from dist_smmcl.cluster.solve import solve
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.graph.laplacian import laplacian_system
-from dist_smmcl.graph.right_sides import PointSources
+from dist_smmcl.graph.right_sides import OneHotRightSide
 from dist_smmcl.learners.problem import Problem
 
-PERSISTENCE, TOLERANCE = 0.95, 1e-3
+DAMPING, TOLERANCE = 0.95, 1e-3
 MOST_DOUBT, LOW_SUPPORT = 0.1, 0.25
 
 
@@ -23,11 +23,11 @@ def measure_support(work: Workspace, problem: Problem) -> np.ndarray:
     seeds, is_seed = problem.seeds, problem.seeds >= 0
     strengths = np.zeros(len(seeds), problem.settings.dtype)
     strengths[is_seed] = 1 / np.bincount(seeds[is_seed])[seeds[is_seed]]
-    with work.scratch() as shelf:
-        graph = problem.joint_graph(work, shelf)
-        sources = PointSources.of(is_seed - np.int16(1), strengths, graph.bounds, shelf)
+    with work.scratch() as writer:
+        graph = problem.joint_graph(work, writer)
+        right_side = OneHotRightSide.of(is_seed - np.int16(1), strengths, graph.bounds, writer)
         (solution,) = solve(
-            work, [laplacian_system(graph, graph.degrees.get() / PERSISTENCE, sources, 1, TOLERANCE, shelf)], shelf
+            work, [laplacian_system(graph, graph.degrees.get() / DAMPING, right_side, 1, TOLERANCE, writer)], writer
         )
         potentials = np.concatenate(work.map(lambda block: solution.block(block)[:, 0], range(len(graph.weights))))
         mass = np.maximum(potentials, 0) * np.sqrt(graph.degrees.get())

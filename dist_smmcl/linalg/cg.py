@@ -13,7 +13,7 @@ from numba import njit
 from scipy import sparse
 
 from dist_smmcl.errors import ConvergenceError
-from dist_smmcl.linalg.simd import LANES, load, prefetch, splat, store, widen
+from dist_smmcl.linalg.simd import SIMD_WIDTH, load, prefetch, splat, store, widen
 
 MAX_ITERATIONS = 20_000
 EDGES_AHEAD = 48
@@ -21,7 +21,7 @@ EDGES_AHEAD = 48
 
 
 class Operator(Protocol):
-    """The vectors of one solve, wherever they live. Dot products come back per row block, shape (blocks, LANES)."""
+    """The vectors of one solve, wherever they live. Dot products are by row block, shape (blocks, SIMD_WIDTH)."""
 
     def residual(self) -> np.ndarray:
         """Return r·r."""
@@ -50,9 +50,9 @@ def conjugate_gradients(operator: Operator, tolerance: float) -> int:
         active = squared > goal
         if not active.any():
             return iteration
-        step = np.divide(squared, operator.apply().sum(0), out=np.zeros(LANES), where=active)
+        step = np.divide(squared, operator.apply().sum(0), out=np.zeros(SIMD_WIDTH), where=active)
         previous, squared = squared, operator.descend(step).sum(0)
-        operator.turn(step, np.divide(squared, previous, out=np.zeros(LANES), where=active))
+        operator.turn(step, np.divide(squared, previous, out=np.zeros(SIMD_WIDTH), where=active))
     raise ConvergenceError(f"conjugate gradients did not reach a tolerance of {tolerance:g}; raise `tolerance`")
 
 
@@ -72,7 +72,7 @@ class Shard:
         self._solution, self._residual, self._product = (_aligned(self.size, self.dtype) for _ in range(3))
 
     def load(self, block: int, columns: np.ndarray) -> None:
-        """Begin a solve on one block, with up to LANES columns of sB."""
+        """Begin a solve on one block, with up to SIMD_WIDTH columns of sB."""
         span, residual = self.spans[block], self._residual[self.spans[block]]
         residual[:, : columns.shape[1]], residual[:, columns.shape[1] :] = columns, 0
         self.direction[span], self._solution[span], self._product[span] = residual, 0, 0
@@ -82,16 +82,16 @@ class Shard:
         return self._solution[self.spans[block]]
 
     def residual(self) -> np.ndarray:
-        return self.descend(np.zeros(LANES))
+        return self.descend(np.zeros(SIMD_WIDTH))
 
     def apply(self) -> np.ndarray:
-        sums = np.empty((len(self.spans), LANES))
+        sums = np.empty((len(self.spans), SIMD_WIDTH))
         for block, span, out in zip(self.blocks, self.spans, sums, strict=True):
             _apply(block.indptr, block.indices, block.data, span.start, self.direction, self._product[span], out)
         return sums
 
     def descend(self, step: np.ndarray) -> np.ndarray:
-        sums, step = np.empty((len(self.spans), LANES)), step.astype(self.dtype)
+        sums, step = np.empty((len(self.spans), SIMD_WIDTH)), step.astype(self.dtype)
         for span, out in zip(self.spans, sums, strict=True):
             _descend(step, self._product[span], self._residual[span], out)
         return sums
@@ -109,10 +109,10 @@ def scaled_block(weights: sparse.csr_array, start: int, scale: np.ndarray) -> sp
 
 
 def _aligned(rows: int, dtype: np.dtype) -> np.ndarray:
-    """Return an array of LANES columns whose rows do not straddle cache lines."""
-    room = np.empty((rows + 1) * LANES, dtype)
+    """Return an array of SIMD_WIDTH columns whose rows do not straddle cache lines."""
+    room = np.empty((rows + 1) * SIMD_WIDTH, dtype)
     skip = -room.ctypes.data % 64 // dtype.itemsize
-    return room[skip : skip + rows * LANES].reshape(rows, LANES)
+    return room[skip : skip + rows * SIMD_WIDTH].reshape(rows, SIMD_WIDTH)
 
 
 @njit(nogil=True, cache=True)
@@ -148,12 +148,12 @@ def _apply(
 ) -> None:
     total, last = splat(0.0), np.uint64(len(indices) - 1)
     for row in range(len(q)):
-        own = load(p, (start + row) * LANES)
+        own = load(p, (start + row) * SIMD_WIDTH)
         product = own
         for edge in range(np.uint32(indptr[row]), np.uint32(indptr[row + 1])):
-            prefetch(p, indices[min(np.uint64(edge + EDGES_AHEAD), last)] * LANES)
-            product = product - splat(weights[edge]) * load(p, indices[edge] * LANES)
-        store(q, row * LANES, product)
+            prefetch(p, indices[min(np.uint64(edge + EDGES_AHEAD), last)] * SIMD_WIDTH)
+            product = product - splat(weights[edge]) * load(p, indices[edge] * SIMD_WIDTH)
+        store(q, row * SIMD_WIDTH, product)
         total = total + widen(own) * widen(product)
     store(out, 0, total)
 
@@ -161,7 +161,7 @@ def _apply(
 @njit(nogil=True, cache=True)
 def _descend(step: np.ndarray, q: np.ndarray, r: np.ndarray, out: np.ndarray) -> None:
     total, alpha = splat(0.0), load(step, 0)
-    for at in range(0, r.size, LANES):
+    for at in range(0, r.size, SIMD_WIDTH):
         residual = load(r, at) - alpha * load(q, at)
         store(r, at, residual)
         total = total + widen(residual) * widen(residual)
@@ -171,7 +171,7 @@ def _descend(step: np.ndarray, q: np.ndarray, r: np.ndarray, out: np.ndarray) ->
 @njit(nogil=True, cache=True)
 def _turn(step: np.ndarray, momentum: np.ndarray, r: np.ndarray, p: np.ndarray, u: np.ndarray) -> None:
     alpha, beta = load(step, 0), load(momentum, 0)
-    for at in range(0, r.size, LANES):
+    for at in range(0, r.size, SIMD_WIDTH):
         direction = load(p, at)
         store(u, at, load(u, at) + alpha * direction)
         store(p, at, load(r, at) + beta * direction)

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from dist_smmcl.linalg.simd import LANES, below, load, splat
+from dist_smmcl.linalg.simd import SIMD_WIDTH, below, load, splat
 
 TILE_QUERIES, TILE_POINTS = 512, 512
 
@@ -31,17 +31,17 @@ class Nearest:
 
     def _offer_tile(self, points: np.ndarray, ids: np.ndarray, to: np.ndarray) -> None:
         # Measured from the tile's own centre, ‖a‖² + ‖b‖² − 2a·b keeps its digits in float32.
-        centre, padded = points.mean(0), -(-len(points) // LANES) * LANES
+        centre, padded = points.mean(0), -(-len(points) // SIMD_WIDTH) * SIMD_WIDTH
         tile, tile_norms = np.zeros((padded, points.shape[1]), points.dtype), np.full(padded, np.inf, points.dtype)
         _gather(np.ascontiguousarray(points), np.arange(len(points)), centre, tile, tile_norms)
-        batch, norms = np.empty((TILE_QUERIES, points.shape[1]), points.dtype), np.empty(TILE_QUERIES, points.dtype)
+        queries, norms = np.empty((TILE_QUERIES, points.shape[1]), points.dtype), np.empty(TILE_QUERIES, points.dtype)
         products = np.empty((TILE_QUERIES, padded), points.dtype)
         ids = ids.astype(np.int32)
         for start in range(0, len(to), TILE_QUERIES):
             rows = to[start : start + TILE_QUERIES]
-            _gather(self.queries, rows, centre, batch, norms)
-            np.matmul(batch[: len(rows)], tile.T, out=products[: len(rows)])
-            _select(products, batch, norms, tile, tile_norms, ids, rows, self.own, self.twin, self.ids, self.squared)
+            _gather(self.queries, rows, centre, queries, norms)
+            np.matmul(queries[: len(rows)], tile.T, out=products[: len(rows)])
+            _select(products, queries, norms, tile, tile_norms, ids, rows, self.own, self.twin, self.ids, self.squared)
 
 
 def nearest(queries: np.ndarray, points: np.ndarray, count: int = 1) -> np.ndarray:
@@ -50,9 +50,9 @@ def nearest(queries: np.ndarray, points: np.ndarray, count: int = 1) -> np.ndarr
 
 
 @njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
-def _gather(source: np.ndarray, rows: np.ndarray, centre: np.ndarray, out: np.ndarray, norms: np.ndarray) -> None:
+def _gather(points: np.ndarray, rows: np.ndarray, centre: np.ndarray, out: np.ndarray, norms: np.ndarray) -> None:
     for i in range(len(rows)):
-        row, total = source[rows[i]], source.dtype.type(0)
+        row, total = points[rows[i]], points.dtype.type(0)
         for d in range(len(centre)):
             out[i, d] = row[d] - centre[d]
         # A loop of its own: one that also stores is vectorised, and so rounded, depending on the arrays' addresses.
@@ -64,7 +64,7 @@ def _gather(source: np.ndarray, rows: np.ndarray, centre: np.ndarray, out: np.nd
 @njit(nogil=True, cache=True)
 def _select(
     products: np.ndarray,
-    batch: np.ndarray,
+    queries: np.ndarray,
     norms: np.ndarray,
     tile: np.ndarray,
     tile_norms: np.ndarray,
@@ -79,7 +79,7 @@ def _select(
     for i in range(len(rows)):
         row = rows[i]
         limit = splat(squared[row, last] - norms[i])
-        for start in range(0, width, LANES):
+        for start in range(0, width, SIMD_WIDTH):
             hits = below(load(tile_norms, start) - splat(real(2)) * load(products, i * width + start), limit)
             while hits:
                 j = start + trailing_zeros(hits)  # type: ignore[call-arg]
@@ -87,8 +87,8 @@ def _select(
                 distance = norms[i] + tile_norms[j] - real(2) * products[i, j]
                 if distance < real(1e-3) * norms[i]:  # too close for the expanded form
                     distance = real(0)
-                    for d in range(batch.shape[1]):
-                        distance += (batch[i, d] - tile[j, d]) * (batch[i, d] - tile[j, d])
+                    for d in range(queries.shape[1]):
+                        distance += (queries[i, d] - tile[j, d]) * (queries[i, d] - tile[j, d])
                 if distance >= squared[row, last] or tile_ids[j] == own[row] or max(distance, squared[row, 0]) <= twin:
                     continue
                 place = last

@@ -14,49 +14,49 @@ from numba.core import cgutils
 from numba.extending import intrinsic as typed_intrinsic
 from numba.extending import models, overload, register_model
 
-LANES = 16
+SIMD_WIDTH = 16
 intrinsic: Callable[[Callable], Any] = (
     typed_intrinsic  # Numba's annotation forgets that callers omit the first argument
 )
 
 
-class _Lanes(types.Type):
+class _Vector(types.Type):
     def __init__(self, dtype: types.Float) -> None:
         self.dtype = dtype
-        super().__init__(f"lanes({dtype})")
+        super().__init__(f"vector({dtype})")
 
 
-@register_model(_Lanes)
+@register_model(_Vector)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: _Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES))
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), SIMD_WIDTH))
 
 
 def _address(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
     array = signature.args[0]
     start = context.cast(builder, args[1], signature.args[1], types.intp)
     first = builder.gep(context.make_array(array)(context, builder, args[0]).data, [start])
-    return builder.bitcast(first, context.get_value_type(_Lanes(array.dtype)).as_pointer())
+    return builder.bitcast(first, context.get_value_type(_Vector(array.dtype)).as_pointer())
 
 
 @intrinsic
 def load(_: Any, array: Any, start: Any) -> Any:
-    """Return `array.flat[start : start + LANES]` of a C-contiguous array, unchecked."""
+    """Return `array.flat[start : start + SIMD_WIDTH]` of a C-contiguous array, unchecked."""
 
     def build(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         return builder.load(_address(context, builder, signature, args), align=1)
 
-    return (_Lanes(array.dtype)(array, start), build) if array.layout == "C" else None
+    return (_Vector(array.dtype)(array, start), build) if array.layout == "C" else None
 
 
 @intrinsic
 def store(_: Any, array: Any, start: Any, value: Any) -> Any:
-    """Write `value` to `array.flat[start : start + LANES]` of a C-contiguous array, unchecked."""
+    """Write `value` to `array.flat[start : start + SIMD_WIDTH]` of a C-contiguous array, unchecked."""
 
     def build(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, signature, args), align=1)
 
-    return (types.void(array, start, _Lanes(array.dtype)), build) if array.layout == "C" else None
+    return (types.void(array, start, _Vector(array.dtype)), build) if array.layout == "C" else None
 
 
 @intrinsic
@@ -80,9 +80,9 @@ def splat(_: Any, number: Any) -> Any:
     def build(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         empty = context.get_value_type(signature.return_type)(ir.Undefined)
         first = builder.insert_element(empty, args[0], cgutils.int32_t(0))
-        return builder.shuffle_vector(first, empty, ir.VectorType(cgutils.int32_t, LANES)([0] * LANES))
+        return builder.shuffle_vector(first, empty, ir.VectorType(cgutils.int32_t, SIMD_WIDTH)([0] * SIMD_WIDTH))
 
-    return _Lanes(number)(number), build
+    return _Vector(number)(number), build
 
 
 @intrinsic
@@ -93,7 +93,7 @@ def widen(_: Any, value: Any) -> Any:
         wide = context.get_value_type(signature.return_type)
         return args[0] if args[0].type == wide else builder.fpext(args[0], wide)
 
-    return _Lanes(types.float64)(value), build
+    return _Vector(types.float64)(value), build
 
 
 @intrinsic
@@ -101,7 +101,7 @@ def below(_: Any, value: Any, limit: Any) -> Any:
     """Return an integer whose bit i is set where lane i of `value` is less than that of `limit`."""
 
     def build(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        return builder.zext(builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(LANES)), ir.IntType(64))
+        return builder.zext(builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(SIMD_WIDTH)), ir.IntType(64))
 
     return types.int64(value, value), build
 
@@ -117,7 +117,7 @@ def maximum(_: Any, left: Any, right: Any) -> Any:
 @intrinsic
 def sqrt(_: Any, value: Any) -> Any:
     def build(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        name, vector = f"llvm.sqrt.v{LANES}f{value.dtype.bitwidth}", args[0].type
+        name, vector = f"llvm.sqrt.v{SIMD_WIDTH}f{value.dtype.bitwidth}", args[0].type
         return builder.call(
             cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector]), name), args
         )
@@ -131,7 +131,7 @@ def _arithmetic(operation: Callable, instruction: str) -> None:
         return left(left, left), lambda _, builder, __, args: getattr(builder, instruction)(*args, flags=["contract"])
 
     # Numba requires the signatures of an overload and its implementation to match, annotations included.
-    overload(operation)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, _Lanes) and a == b else None)
+    overload(operation)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, _Vector) and a == b else None)
 
 
 _arithmetic(operator.add, "fadd")

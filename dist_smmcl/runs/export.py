@@ -13,10 +13,10 @@ from dist_smmcl.runs.record import INFERRED, SEED, STATUSES, Run
 from dist_smmcl.runs.rows import Rows
 
 TOP_CLASSES = 3
-BATCH_ROWS = 1 << 18
+CHUNK_ROWS = 1 << 18
 
 
-def table_batches(run: Run, min_precision: float | None = None) -> Iterator[pa.RecordBatch]:
+def table_chunks(run: Run, min_precision: float | None = None) -> Iterator[pa.RecordBatch]:
     """Yield `id,label,confidence,status,round,support`, the runners-up, the views' weights, `audit` and `accepted`."""
     threshold = None if min_precision is None else acceptance_threshold(run, min_precision)
     rows, views = Rows(run), list(run.dataset.view_weights())
@@ -27,22 +27,22 @@ def table_batches(run: Run, min_precision: float | None = None) -> Iterator[pa.R
     audit = np.zeros(run.dataset.size, bool)
     audit[run.audit.get()] = True
 
-    for batch in spans([*range(0, run.dataset.size, BATCH_ROWS), run.dataset.size]):
-        at = rows.positions[batch]
+    for chunk in spans([*range(0, run.dataset.size, CHUNK_ROWS), run.dataset.size]):
+        at = rows.positions[chunk]
         first, others = label_columns(classes[at], probabilities[at], rows.names)
         columns = {
-            "id": rows.ids_of(batch),
+            "id": rows.ids_of(chunk),
             **first,
-            "status": rows.statuses_of(batch),
+            "status": rows.statuses_of(chunk),
             "round": arrow.unless(rounds[at], rounds[at] < 0),
-            "support": rows.support[batch],
+            "support": rows.support[chunk],
             **others,
         }
         columns |= {f"weight_{name}": column.round(3) for name, column in zip(views, weights[at].T, strict=True)}
         columns["audit"] = audit[at]
         if threshold is not None:
-            columns["accepted"] = accepted(rows.status[batch], first["confidence"], threshold)
-        yield arrow.batch_of(columns)
+            columns["accepted"] = accepted(rows.status[chunk], first["confidence"], threshold)
+        yield arrow.record_batch(columns)
 
 
 def label_columns(

@@ -8,13 +8,13 @@ from msgspec import structs
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.methods import Solved
-from dist_smmcl.learners.priors import Hints
+from dist_smmcl.learners.priors import Priors
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.scores import Scores, normalised
 from dist_smmcl.learners.support import hedged, measure_support
 from dist_smmcl.runs.estimate import estimate_accuracy
 from dist_smmcl.runs.record import Run
-from dist_smmcl.store import Held, Ref, Shelf
+from dist_smmcl.store import ArrayWriter, Held, Ref
 
 
 @dataclass(frozen=True)
@@ -34,18 +34,24 @@ class Known:
         return numbers[labels]
 
 
-def conclude(
-    work: Workspace, key: str, problem: Problem, solved: Solved, known: Known, hints: Hints | None, shelf: Shelf
+def finalize_run(
+    work: Workspace,
+    key: str,
+    problem: Problem,
+    solved: Solved,
+    known: Known,
+    priors: Priors | None,
+    writer: ArrayWriter,
 ) -> Run:
     """Return the run: seeds keep their labels, unreached rows get none, and every other row has one."""
     last, dataset, taught = solved.last, problem.dataset, known.taught.astype(np.int16)
-    overall, support, calibrated = dataset.view_weights(), measure_support(work, problem), solved.rehearsal is not None
+    overall, support, calibrated = dataset.view_weights(), measure_support(work, problem), solved.validation is not None
     # The joint graph's teacher, who comes first under the default preset, belongs to no view.
     first = int(problem.settings.preset == "auto")
     teachers = [list(overall).index(graph.name) for graph in problem.graphs[first:]] if last.opinions else []
     has_view = np.column_stack([dataset.present(), *(graph.degrees.get() > 0 for graph in dataset.given)])
 
-    def conclude_block(
+    def finalize_block(
         block: int, labels: np.ndarray, nearest_seed: np.ndarray, has_view: np.ndarray, support: np.ndarray
     ) -> tuple[Scores, Ref]:
         classes, probabilities = last.scores[block].classes.get(), last.scores[block].probabilities.get().copy()
@@ -63,14 +69,16 @@ def conclude(
             weights[:, teachers] = last.opinions[block].get()[:, first:]
         unweighed = ~weights.any(1)
         weights[unweighed] = has_view[unweighed] * list(overall.values())
-        return Scores(shelf.put(classes), shelf.put(probabilities.astype(np.float32))), shelf.put(normalised(weights))
+        return Scores(writer.put(classes), writer.put(probabilities.astype(np.float32))), writer.put(
+            normalised(weights)
+        )
 
     vectors = [
         [vector[rows] for rows in spans(dataset.bounds)]
-        for vector in (known.labels, problem.reach.nearest_seed, has_view, support)
+        for vector in (known.labels, problem.hops.nearest_seed, has_view, support)
     ]
-    scores, view_weights = zip(*work.map(conclude_block, range(len(last.scores)), *vectors), strict=True)
-    status = np.where(known.labels >= 0, np.int8(0), np.int8(1) + (problem.reach.nearest_seed < 0))
+    scores, view_weights = zip(*work.map(finalize_block, range(len(last.scores)), *vectors), strict=True)
+    status = np.where(known.labels >= 0, np.int8(0), np.int8(1) + (problem.hops.nearest_seed < 0))
     admitted = last.admitted.get()
     rounds = np.where(admitted < 0, last.number + 1, np.maximum(admitted, 1))
     rounds[status == 0], rounds[status == 2] = 0, -1
@@ -84,17 +92,17 @@ def conclude(
         dataset=dataset,
         classes=known.names,
         scores=list(scores),
-        status=shelf.put(status),
-        rounds=shelf.put(rounds),
-        support=shelf.put(support),
-        audit=shelf.put(known.audit),
+        status=writer.put(status),
+        rounds=writer.put(rounds),
+        support=writer.put(support),
+        audit=writer.put(known.audit),
         view_weights=list(view_weights),
         graphs={graph.name: graph.quality for graph in problem.graphs},
         history=solved.history,
-        estimate=estimate_accuracy(work, problem, solved, known.audit, answers, shelf),
+        estimate=estimate_accuracy(work, problem, solved, known.audit, answers, writer),
         seconds=work.seconds,
-        hints=None if hints is None else hints.shelved(shelf),
-        inducer=last.inducer and structs.replace(last.inducer, classes=shelf.put(taught)),
+        priors=None if priors is None else priors.written(writer),
+        inductive_model=last.inductive_model and structs.replace(last.inductive_model, classes=writer.put(taught)),
     )
 
 

@@ -22,4 +22,4 @@ def listing(rows: Rows, chosen: np.ndarray, show: Sequence[str], columns: dict[s
             while name.casefold() in _RESERVED or name in table or name in columns:
                 name = f"shown_{name}"
             table[name] = column
-    return pa.Table.from_batches([arrow.batch_of(table | columns)])
+    return pa.Table.from_batches([arrow.record_batch(table | columns)])

@@ -20,7 +20,7 @@ from dist_smmcl.linalg.top import top_columns
 from dist_smmcl.runs.export import TOP_CLASSES, label_columns
 from dist_smmcl.runs.record import INFERRED, STATUSES, UNREACHED, Run
 
-BATCH_VALUES = 1 << 24
+CHUNK_VALUES = 1 << 24
 
 
 def predict_probabilities(run: Run, rows: Collection) -> Iterator[np.ndarray]:
@@ -35,34 +35,36 @@ def predict_probabilities(run: Run, rows: Collection) -> Iterator[np.ndarray]:
     )
     present = np.stack(masks, 1)
 
-    for batch in spans([*range(0, rows.size, BATCH_VALUES // max(len(run.classes), LANDMARKS)), rows.size]):
+    for chunk in spans([*range(0, rows.size, CHUNK_VALUES // max(len(run.classes), LANDMARKS)), rows.size]):
         # In float32, a matrix product's rounding would make a row's result depend on the rest of its batch.
-        points = dataset.joining.apply([view[batch].astype(float) for view in reduced], present[batch])
+        points = dataset.joining.apply([view[chunk].astype(float) for view in reduced], present[chunk])
         neighbours, squared = _neighbours(run, points)
-        votes = _vote(run, neighbours, gaussian_weights(squared) * present[batch].any(1, keepdims=True))
-        yield votes if run.inducer is None else run.inducer.fuse(points, votes)
+        votes = _vote(run, neighbours, gaussian_weights(squared) * present[chunk].any(1, keepdims=True))
+        yield votes if run.inductive_model is None else run.inductive_model.fuse(points, votes)
 
 
-def prediction_batches(run: Run, rows: Collection) -> Iterator[pa.RecordBatch]:
+def prediction_chunks(run: Run, rows: Collection) -> Iterator[pa.RecordBatch]:
     """Yield `id,label,confidence,status` and the runners-up."""
     names, statuses, start = arrow.from_strings(run.classes), arrow.from_strings(STATUSES), 0
     for probabilities in predict_probabilities(run, rows):
-        batch = slice(start, start := start + len(probabilities))
+        chunk = slice(start, start := start + len(probabilities))
         first, others = label_columns(*top_columns(probabilities, min(TOP_CLASSES, len(names))), names)
         status = np.where(probabilities.any(1), STATUSES.index(INFERRED), STATUSES.index(UNREACHED))
-        ids = np.arange(batch.start, batch.stop) if rows.ids is None else rows.ids[batch]
-        yield arrow.batch_of({"id": ids, **first, "status": arrow.named(status, statuses), **others})
+        ids = np.arange(chunk.start, chunk.stop) if rows.ids is None else rows.ids[chunk]
+        yield arrow.record_batch({"id": ids, **first, "status": arrow.named(status, statuses), **others})
 
 
 def _neighbours(run: Run, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the positions and squared distances of the nearest rows, under the run's guided metric if it has one."""
     dataset, index, count = run.dataset, run.dataset.index(), run.settings.n_neighbors
-    guide = None if run.inducer is None else run.inducer.ridge.get().kernel.guide
-    found = Nearest(points.astype(run.settings.dtype), count if guide is None else CANDIDATES_PER_NEIGHBOUR * count)
+    projection = None if run.inductive_model is None else run.inductive_model.ridge.get().kernel.projection
+    found = Nearest(
+        points.astype(run.settings.dtype), count if projection is None else CANDIDATES_PER_NEIGHBOUR * count
+    )
     probe_cells(found, index, affordable_probes(index, dataset.size))
 
     def in_metric(rows: np.ndarray) -> np.ndarray:
-        return rows if guide is None else np.hstack([(1 - GUIDE_SHARE) ** 0.5 * rows, rows @ guide])
+        return rows if projection is None else np.hstack([(1 - GUIDE_SHARE) ** 0.5 * rows, rows @ projection])
 
     own, squared = in_metric(points), np.full(found.ids.shape, np.inf)
     for block, start, edges in zip(

@@ -7,8 +7,8 @@ from dist_smmcl.config.settings import Settings
 from dist_smmcl.curriculum.loop import Summary
 from dist_smmcl.dataset.adjacency import Quality
 from dist_smmcl.dataset.record import Dataset
-from dist_smmcl.learners.inductive import Inducer
-from dist_smmcl.learners.priors import Hints
+from dist_smmcl.learners.inductive import InductiveModel
+from dist_smmcl.learners.priors import Priors
 from dist_smmcl.learners.scores import Scores
 from dist_smmcl.runs.accuracy import Estimate
 from dist_smmcl.store import Ref
@@ -38,8 +38,8 @@ class Run(Struct, frozen=True):
     seconds: dict[str, float]
     adaptation: Adaptation | None = None
     """The model of a run that GSL labelled."""
-    inducer: Inducer | None = None
-    hints: Hints | None = None
+    inductive_model: InductiveModel | None = None
+    priors: Priors | None = None
     """What a source domain predicted, which later runs on these rows go on using."""
     stages: list[str] = []
     """The commits that a later run on these rows can reuse, and that pruning therefore keeps."""

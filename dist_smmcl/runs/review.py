@@ -11,14 +11,14 @@ from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import make_settings
 from dist_smmcl.curriculum.auto import AutoParts
 from dist_smmcl.curriculum.loop import merge_assessments
-from dist_smmcl.curriculum.methods import SHARES, pose
+from dist_smmcl.curriculum.methods import SHARES, build_problem
 from dist_smmcl.graph.hops import components
-from dist_smmcl.learners.cross_validation import Rehearsal, make_folds, rehearse, stratified, without
-from dist_smmcl.learners.ensemble import Classroom, Learners
+from dist_smmcl.learners.cross_validation import CrossValidation, fit_cross_validation, make_folds, stratified, without
+from dist_smmcl.learners.ensemble import Ensemble, Learners
 from dist_smmcl.learners.fusion import softmax
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.runs.record import SEED, STATUSES, Run
-from dist_smmcl.store import Ref, Shelf, fingerprint
+from dist_smmcl.store import ArrayWriter, Ref, fingerprint
 
 FOLDS = 5
 _SHARED_SETTINGS = "n_neighbors", "recall", "stretch", "dtype", "random_state"
@@ -47,11 +47,11 @@ class Trial(Struct, frozen=True):
 
 
 def judge_seeds(work: Workspace, run: Run) -> Verdicts:
-    def build(shelf: Shelf) -> Verdicts:
-        problem, taught, rehearsal = _posed(work, run)
+    def build(writer: ArrayWriter) -> Verdicts:
+        problem, taught, validation = _posed(work, run)
         seeds, bounds, labels = np.flatnonzero(problem.seeds >= 0), problem.dataset.bounds, problem.seeds
         suspicion, rival = np.full(len(seeds), np.nan, np.float32), np.full(len(seeds), -1, np.int16)
-        weights = rehearsal.sharpness * np.array(rehearsal.weights)
+        weights = validation.inverse_temperature * np.array(validation.weights)
 
         def judge(learners: Learners, block: int, rows: np.ndarray, own: np.ndarray) -> np.ndarray:
             verdicts: list[np.ndarray] = []
@@ -63,17 +63,17 @@ def judge_seeds(work: Workspace, run: Run) -> Verdicts:
             return np.hstack(verdicts)
 
         with work.scratch() as kept, work.timed("suspects"):
-            classroom, checked = Classroom(work, problem, kept), stratified(labels, problem.luck())
+            ensemble, checked = Ensemble(work, problem, kept), stratified(labels, problem.random_keys())
             for fold in (np.sort(checked[fold::FOLDS]) for fold in range(min(FOLDS, len(checked)))):
                 with work.scratch() as scratch:
-                    lesson = rehearsal.lesson(without(labels, fold))
-                    (learners,) = classroom.fit(problem.graphs[0], [lesson], None, scratch)
+                    training = validation.training(without(labels, fold))
+                    (learners,) = ensemble.fit(problem.graphs[0], [training], None, scratch)
                     parts = [(block, fold[part]) for block, part in enumerate(by_block(fold, bounds)) if len(part)]
                     tasks = [(learners, block, rows - bounds[block], labels[rows]) for block, rows in parts]
                     odds, rivals = np.hstack(work.map(judge, *zip(*tasks, strict=True)))
                 at = np.searchsorted(seeds, fold)
                 suspicion[at], rival[at] = odds, taught[rivals.astype(int)]
-        return Verdicts(shelf.put(seeds), shelf.put(suspicion), shelf.put(rival))
+        return Verdicts(writer.put(seeds), writer.put(suspicion), writer.put(rival))
 
     return work.stage("verdicts", fingerprint(run.key), Verdicts, build)
 
@@ -81,20 +81,20 @@ def judge_seeds(work: Workspace, run: Run) -> Verdicts:
 def try_teachers(work: Workspace, run: Run) -> Trial:
     """Rank the audit rows by difficulty, beside the run's own errors on them; without an audit, folds of the seeds."""
 
-    def build(shelf: Shelf) -> Trial:
-        problem, _, rehearsal = _posed(work, run)
+    def build(writer: ArrayWriter) -> Trial:
+        problem, _, validation = _posed(work, run)
         graph, audit = problem.graphs[0], run.audit.get()
         with work.timed("teachers"):
             if len(audit) and run.estimate is not None:
-                difficulty, wrong = _first_round(work, problem, rehearsal, audit)[0], ~run.estimate.right.get()
+                difficulty, wrong = _first_round(work, problem, validation, audit)[0], ~run.estimate.right.get()
             else:
-                folds = make_folds(problem.seeds, problem.luck(), FOLDS)
-                tried = [_first_round(work, problem.withholding(fold), rehearsal, fold) for fold in folds]
+                folds = make_folds(problem.seeds, problem.random_keys(), FOLDS)
+                tried = [_first_round(work, problem.withholding(fold), validation, fold) for fold in folds]
                 difficulty, labels = np.hstack([np.zeros((2, 0)), *tried])
                 wrong = labels != problem.seeds[np.concatenate([np.zeros(0, int), *folds])]
             parts = int(work.call(lambda: components(graph).max())) + 1
             edges = sum(work.map(lambda block: int(block.indptr.get()[-1]), graph.weights))
-        return Trial(shelf.put(difficulty), shelf.put(wrong), parts, problem.reach.mean_hops, edges / run.dataset.size)
+        return Trial(writer.put(difficulty), writer.put(wrong), parts, problem.hops.mean_hops, edges / run.dataset.size)
 
     return work.stage("trial", fingerprint(run.key), Trial, build)
 
@@ -109,24 +109,27 @@ def training_seeds(run: Run) -> np.ndarray:
     return without(np.where(run.status.get() == STATUSES.index(SEED), labels, np.int16(-1)), run.audit.get())
 
 
-def _posed(work: Workspace, run: Run) -> tuple[Problem, np.ndarray, Rehearsal]:
+def _posed(work: Workspace, run: Run) -> tuple[Problem, np.ndarray, CrossValidation]:
     """Return the default's problem for the run's seeds, the run's number for each of its classes, and its rehearsal."""
     settings, seeds = run.settings, training_seeds(run)
     if (settings.preset, settings.method) != ("auto", "smmcl"):
         settings = make_settings(**{name: getattr(settings, name) for name in _SHARED_SETTINGS})
     taught, seeds[seeds >= 0] = np.unique(seeds[seeds >= 0], return_inverse=True)
-    problem = pose(work, run.dataset, settings, seeds, len(taught), None)
+    problem = build_problem(work, run.dataset, settings, seeds, len(taught), None)
     with work.scratch() as scratch:
-        rehearsal = work.stage(
-            "rehearsal", problem.key, Rehearsal, lambda shelf: rehearse(Classroom(work, problem, scratch), shelf)
+        validation = work.stage(
+            "cross-validation",
+            problem.key,
+            CrossValidation,
+            lambda writer: fit_cross_validation(Ensemble(work, problem, scratch), writer),
         )
-    return problem, taught, rehearsal
+    return problem, taught, validation
 
 
-def _first_round(work: Workspace, problem: Problem, rehearsal: Rehearsal, rows: np.ndarray) -> np.ndarray:
+def _first_round(work: Workspace, problem: Problem, validation: CrossValidation, rows: np.ndarray) -> np.ndarray:
     """Return the difficulty and the label that `rows` have before any row is learned, shape (2, rows)."""
     with work.scratch() as scratch:
-        parts = AutoParts(Classroom(work, problem, scratch), rehearsal, SHARES)
+        parts = AutoParts(Ensemble(work, problem, scratch), validation, SHARES)
         first, ease = parts.begin(scratch), np.zeros(len(problem.seeds), np.float32)
         if first.finished:
             return np.stack([np.ones(len(rows)), first.labels.get()[rows]])

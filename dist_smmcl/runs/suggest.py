@@ -23,7 +23,7 @@ SAMPLE, SAMPLE_PER_SUGGESTION = 5000, 10
 MOST_SEEDS, MOST_SUGGESTIONS = 50_000, 100_000
 
 
-def batch_table(work: Workspace, run: Run, count: int, audit: int, show: Sequence[str] = ()) -> pa.Table:
+def suggestion_table(work: Workspace, run: Run, count: int, audit: int, show: Sequence[str] = ()) -> pa.Table:
     """Return `audit` random rows and then `count` suggested ones, with an empty column `label` to fill in."""
     if min(count, audit) < 0 or count > MOST_SUGGESTIONS or not count + audit:
         raise InputError(f"ask for 1 to {MOST_SUGGESTIONS:,} suggestions, or for an audit.")

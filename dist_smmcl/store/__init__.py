@@ -1,15 +1,15 @@
 """The Zarr layout: checked arrays, and the commits that make them visible."""
 
-from dist_smmcl.store.arrays import SCRATCH, Held, Ref, Shelf, SparseRef, cache, digest
+from dist_smmcl.store.arrays import SCRATCH, ArrayWriter, Held, Ref, SparseRef, cache, digest
 from dist_smmcl.store.commits import HELD, Store, commit_path, fingerprint, in_memory
 from dist_smmcl.store.objects import store_failures
 
 __all__ = [
     "HELD",
     "SCRATCH",
+    "ArrayWriter",
     "Held",
     "Ref",
-    "Shelf",
     "SparseRef",
     "Store",
     "cache",

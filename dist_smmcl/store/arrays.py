@@ -1,4 +1,4 @@
-"""References to immutable arrays, and the shelves that tasks put arrays on.
+"""References to immutable arrays, and the writers that tasks hand arrays to.
 
 A reference is small, so tasks return references and the arrays stay where they were written.
 """
@@ -103,7 +103,7 @@ class SparseRef:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class ArrayWriter:
     """Where arrays are put: under `prefix` in the store at `location`, or in memory if that is None."""
 
     location: str | None = None
@@ -159,7 +159,7 @@ class Cache:
                 self.resize(self.capacity)
 
     def drop_scratch(self, live: Collection[str]) -> None:
-        """Forget scratch arrays, but for those on the shelves whose prefixes are `live`."""
+        """Forget scratch arrays, but for those of the writers whose prefixes are `live`."""
         with self._lock:
             for path in list(self._arrays):
                 if path.startswith(SCRATCH) and path.rpartition("/")[0] not in live:

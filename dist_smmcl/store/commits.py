@@ -13,10 +13,10 @@ import xxhash
 from obstore.exceptions import AlreadyExistsError, BaseError
 
 from dist_smmcl.errors import InputError, StoreError
-from dist_smmcl.store.arrays import Held, Ref, Shelf, Stored
+from dist_smmcl.store.arrays import ArrayWriter, Held, Ref, Stored
+from dist_smmcl.store.migrations import FORMAT, migrated
 from dist_smmcl.store.objects import objects_at
 
-FORMAT = 1
 HELD = "held"
 _GROUP: dict[str, Any] = {"zarr_format": 3, "node_type": "group"}
 
@@ -24,6 +24,7 @@ _GROUP: dict[str, Any] = {"zarr_format": 3, "node_type": "group"}
 class _Envelope(msgspec.Struct):
     xxh3: str
     record: msgspec.Raw
+    format: int = 1
 
 
 def fingerprint(*parts: Any) -> str:
@@ -60,20 +61,24 @@ class Store:
             group = _GROUP | {"attributes": {"dist_smmcl": {"format": FORMAT}}}
             self._create("zarr.json", json.dumps(group).encode())
         try:
-            version = json.loads(self.get("zarr.json") or b"")["attributes"]["dist_smmcl"]["format"]
+            group = json.loads(self.get("zarr.json") or b"")
+            version = group["attributes"]["dist_smmcl"]["format"]
         except ValueError, KeyError, TypeError:
             raise foreign from None
-        if version != FORMAT:
+        if version not in range(1, FORMAT + 1):
             raise InputError(
-                f"{self.location} has store format {version}; this release reads {FORMAT}. Upgrade dist_smmcl."
+                f"{self.location} has store format {version}; this release reads up to {FORMAT}. Upgrade dist_smmcl."
             )
+        if create and version < FORMAT:  # an earlier release would misread what is about to be written
+            group["attributes"]["dist_smmcl"]["format"] = FORMAT
+            self.put("zarr.json", json.dumps(group).encode())
 
-    def attempt(self, kind: str) -> Shelf:
-        """Return a shelf that no other attempt, live or dead, writes to."""
+    def attempt(self, kind: str) -> ArrayWriter:
+        """Return a writer with a prefix that no other attempt, live or dead, has."""
         prefix = f"arrays/{kind}-{uuid4().hex[:16]}"
         for group in ("arrays", prefix):
             self.put(f"{group}/zarr.json", json.dumps(_GROUP).encode())
-        return Shelf(self.location, prefix)
+        return ArrayWriter(self.location, prefix)
 
     def find[T](self, kind: str, key: str, record_type: type[T]) -> T | None:
         """Return the record committed under `key`, if any."""
@@ -117,11 +122,11 @@ class Store:
         """Keep a run for inspection until the next one is published or held."""
         self.put(self.path_of(HELD), _encode(record))
 
-    def discard(self, shelf: Shelf) -> None:
-        """Delete all that is on a shelf."""
+    def discard(self, writer: ArrayWriter) -> None:
+        """Delete all that a writer wrote."""
         # Scratch that stays behind does no harm, and the failure that is being cleaned up after matters more.
         with suppress(OSError, BaseError):
-            self.delete(self.paths(shelf.prefix))
+            self.delete(self.paths(writer.prefix))
 
     def paths(self, prefix: str) -> list[str]:
         return list(self.sizes(prefix))
@@ -160,7 +165,10 @@ class Store:
         with suppress(ValueError):
             envelope = msgspec.json.decode(content, type=_Envelope)
             if xxhash.xxh3_128_hexdigest(envelope.record) == envelope.xxh3:
-                return msgspec.json.decode(envelope.record, type=record_type, dec_hook=self._reference)
+                body: bytes | msgspec.Raw = envelope.record
+                if envelope.format < FORMAT and path.startswith(("runs/", f"{HELD}/")):
+                    body = msgspec.json.encode(migrated(msgspec.json.decode(body), envelope.format))
+                return msgspec.json.decode(body, type=record_type, dec_hook=self._reference)
         raise StoreError(
             f"{self.location}/{path} is damaged. Delete that file, and the job will rebuild what it recorded."
         )
@@ -183,4 +191,4 @@ def in_memory[T](record: T) -> T:
 
 def _encode(record: Any) -> bytes:
     body = msgspec.json.encode(record, enc_hook=lambda ref: {"array": ref.path, "xxh3": ref.digest})
-    return msgspec.json.encode(_Envelope(xxhash.xxh3_128_hexdigest(body), msgspec.Raw(body)))
+    return msgspec.json.encode(_Envelope(xxhash.xxh3_128_hexdigest(body), msgspec.Raw(body), FORMAT))

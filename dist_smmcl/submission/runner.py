@@ -19,7 +19,7 @@ from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.config.request import Request
 from dist_smmcl.errors import EXPECTED, InputError, StoreError, exit_status
 from dist_smmcl.io.locations import redact
-from dist_smmcl.jobs.request import carry_out
+from dist_smmcl.jobs.request import run_request
 from dist_smmcl.submission.ending import Ending
 from dist_smmcl.submission.pods import RETRIES
 from dist_smmcl.submission.portable import portable_request
@@ -94,7 +94,7 @@ def _attempt(request: Request, workers: int) -> str:
         check_versions(client)
         check_paths(client, request)
         with progress_bars() as progress:
-            return carry_out(request, progress).summary
+            return run_request(request, progress).summary
 
 
 if __name__ == "__main__":

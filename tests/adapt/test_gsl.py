@@ -145,7 +145,9 @@ def test_soft_seeds_resume_and_leave_graphs_out(tmp_path):
             open_engine() as engine,
             open_workspace(engine, job.plan_job(target, 4, Settings(), engine), tmp_path) as work,
         ):
-            labels, confidence = adapt_job.soft_seeds(work, source, as_seeds(LABELS, source.size), target, Settings())
+            labels, confidence = adapt_job.predict_target(
+                work, source, as_seeds(LABELS, source.size), target, Settings()
+            )
         assert work.reused == reused
         np.testing.assert_array_equal(labels, expected.transduction_)
         np.testing.assert_array_equal(confidence, expected.confidence_)

@@ -128,7 +128,7 @@ def test_a_view_that_alone_tells_classes_apart_is_kept(tmp_path):
     views, truth = [shape, outline, colour], 3 * first + second
     y = seeded(truth, 3)
     model = SMMCL(store=tmp_path / "s").fit(views, y)
-    assert model.run_.dataset.unvetted.view_weights()["view2"] == 0
+    assert model.run_.dataset.ingested.view_weights()["view2"] == 0
     assert accuracy(model.transduction_, truth, y) > 0.97
     assert model.score(views, truth) > 0.97
 

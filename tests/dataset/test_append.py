@@ -58,7 +58,7 @@ def test_a_grown_collection_is_appended_and_a_changed_one_is_not(settings):
     fresh = SMMCL(**settings).fit(VIEWS, Y).transduction_
     assert (model.transduction_ == TRUTH)[2000:].mean() > (fresh == TRUTH)[2000:].mean() - 0.03
     changed = [VIEWS[0], VIEWS[1] + (np.arange(2400) == 7)[:, None]]
-    assert SMMCL(**settings, store="s.zarr").fit(changed, Y).run_.dataset.growth is None
+    assert SMMCL(**settings, store="s.zarr").fit(changed, Y).run_.dataset.appended is None
 
 
 def test_ids_a_new_class_and_a_missing_view_can_come_with_a_batch():

@@ -16,7 +16,7 @@ from dist_smmcl.store import Store
 from tests.cases import COMMAND, ROOT, THOROUGH, blobs, seeded, write_inputs, write_seeds
 
 VIEWS, TRUTH = blobs(20_000, 20, (16, 16), noise=1.5)
-STAGES = ["read", "dataset", "neighbours", "graph joint", "graph view1", "reach", "rehearsal"]
+STAGES = ["read", "dataset", "neighbours", "graph joint", "graph view1", "hop distances", "cross-validation"]
 STAGES += ["round 0", "round 1", "round 2", "round 3", "result", "output"]
 KILLS = 20 if THOROUGH else 4
 

@@ -166,9 +166,9 @@ def test_pruning_keeps_what_the_latest_runs_need(capsys):
 
 
 def test_a_live_job_shows_its_stage_and_is_spared(monkeypatch):
-    conclude, waiting, resume = job.conclude, threading.Event(), threading.Event()
+    finalize_run, waiting, resume = job.finalize_run, threading.Event(), threading.Event()
     monkeypatch.setattr(activity, "BEAT_S", 0.01)
-    monkeypatch.setattr(job, "conclude", lambda *given: (waiting.set(), resume.wait(60), conclude(*given))[-1])
+    monkeypatch.setattr(job, "finalize_run", lambda *given: (waiting.set(), resume.wait(60), finalize_run(*given))[-1])
     y = seeded(TRUTH, 9)
     thread = threading.Thread(target=lambda: SMMCL(store="s.zarr").fit(VIEWS, y))
     thread.start()

@@ -36,7 +36,7 @@ def test_a_store_changes_no_result_and_is_plain_zarr(finished):
     store, distributions = finished
     np.testing.assert_array_equal(distributions, SMMCL().fit(VIEWS, Y).label_distributions_)
     group = zarr.open_group(store, mode="r")
-    assert group.attrs["dist_smmcl"] == {"format": 1}
+    assert group.attrs["dist_smmcl"] == {"format": 2}
     status = json.loads((store / "runs/000001.json").read_text())["record"]["status"]["array"]
     assert (group[status][:] == 0).sum() == (Y >= 0).sum()
     assert not (store / "scratch").exists()
@@ -46,7 +46,7 @@ def test_new_seeds_reuse_the_graphs_and_leave_the_old_run(store):
     before, y = commits(store), seeded(TRUTH, 6, seed=1)
     model = SMMCL().fit(VIEWS, y, store=store)
     after = commits(store)
-    assert {kind for kind, _ in after.keys() - before.keys()} == {"rehearsal", "round", "result"}
+    assert {kind for kind, _ in after.keys() - before.keys()} == {"cross-validation", "round", "result"}
     assert before.items() <= after.items()
     np.testing.assert_array_equal(model.label_distributions_, SMMCL().fit(VIEWS, y).label_distributions_)
     assert Store(store).runs() == [1, 2]
@@ -121,8 +121,8 @@ def test_a_folder_that_is_not_a_store_is_left_alone(tmp_path):
 
 
 def test_a_later_format_is_refused(store):
-    zarr.open_group(store).attrs["dist_smmcl"] = {"format": 2}
-    with pytest.raises(InputError, match="format 2"):
+    zarr.open_group(store).attrs["dist_smmcl"] = {"format": 3}
+    with pytest.raises(InputError, match="format 3"):
         Store(store)
 
 

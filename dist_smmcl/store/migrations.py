@@ -1,0 +1,44 @@
+"""Runs of an earlier store format, brought to today's as they are read. Nothing in the store is rewritten.
+
+Only runs need this. No other record of an earlier release is ever looked up, because its fingerprint differs.
+"""
+
+from typing import Any
+
+type Record = dict[str, Any]
+
+
+def migrated(run: Record, version: int) -> Record:
+    """Return the record of a run that was written in format `version`."""
+    for migrate in _STEPS[version - 1 :]:
+        migrate(run)
+    return run
+
+
+def _from_format_1(run: Record) -> None:
+    _rename(run, inducer="inductive_model", hints="priors")
+    _dataset_from_format_1(run["dataset"])
+    if run["adaptation"] is not None:
+        _rename(run["adaptation"], sharpness="inverse_temperature")
+    if (model := run["inductive_model"]) is not None:
+        _rename(model, sharpness="inverse_temperature")
+        _rename(model["ridge"], guide="projection")
+
+
+def _dataset_from_format_1(dataset: Record) -> None:
+    _rename(dataset, unvetted="ingested", growth="appended")
+    for batch in dataset["batches"]:
+        _rename(batch, sources="files")
+    if dataset["appended"] is not None:
+        _rename(dataset["appended"], strays="outliers")
+    if dataset["ingested"] is not None:
+        _dataset_from_format_1(dataset["ingested"])
+
+
+def _rename(record: Record, **names: str) -> None:
+    for old, new in names.items():
+        record[new] = record.pop(old)
+
+
+_STEPS = [_from_format_1]
+FORMAT = len(_STEPS) + 1
