@@ -2,29 +2,26 @@
 
 import argparse
 from collections.abc import Callable
-from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 
 from benchmarks.suite import LARGE, REGIMES, accuracy, draws, load
-from dist_smmcl import SMMCL
-from dist_smmcl.curriculum.auto import AutoParts
-from dist_smmcl.dataset.reduction import prepare
+from dist_smmcl import SMMCL, Recipe
 
-SWITCHED_OFF = {
-    "no curriculum": ("curriculum.methods.AutoParts", lambda *given: AutoParts(*given[:2], ())),
-    "no guided metric": ("curriculum.learners.Classroom.guide", lambda *_: None),
-    "no kernel ridge": ("curriculum.ridge.Ridge.__call__", lambda *_: 0),
-    "no whitening": ("graph.joining.whitener", lambda view, _: np.eye(view.shape[1], dtype=view.dtype)),
-    "no square roots": ("graph.reduction.prepare", lambda values, _, *rest: prepare(values, False, *rest)),
-    "no class balancing": ("curriculum.fusion.BALANCE", 0),
-    "no fitted fusion": ("curriculum.rehearsal.fit_fusion", lambda *_: (np.array([8, 1, 0.5])[: len(_[0])], 1.0)),
+RECIPES = {
+    "no curriculum": {"curriculum.shares": (), "curriculum.short_shares": ()},
+    "no LDA projection": {"projection.share": 0.0},
+    "no kernel ridge": {"fusion.weights": {"ridge": 0.0}},
+    "no whitening": {"joining.whiten": False},
+    "no square roots": {"scaling.square_roots": False},
+    "no class balancing": {"fusion.balance": 0.0},
+    "no fitted fusion": {"fusion.fitted": False},
 }
 SETTINGS = {
+    **{name: {"recipe": Recipe().with_values(values)} for name, values in RECIPES.items()},
     "random order": {"order": "random"},
     **{method: {"method": method} for method in ("laplace", "poisson", "lgc")},
     "paper": {"preset": "paper"},
@@ -78,7 +75,6 @@ def small_classes_under_skew(**settings: Any) -> Callable:
 
 VARIANTS: dict[str, Callable] = {
     "default": fitted,
-    **dict.fromkeys(SWITCHED_OFF, fitted),
     **{name: lambda *case, settings=settings: fitted(*case, **settings) for name, settings in SETTINGS.items()},
     "noise, 5 columns": with_noise(5),
     "noise, 500 columns": with_noise(500),
@@ -101,20 +97,8 @@ if __name__ == "__main__":
     sets = [each for each in map(load, sorted(arguments.data.glob("*.npz"))) if len(each[1]) <= LARGE]
     print("| Variant | " + " | ".join(REGIMES) + " |")
     for name in arguments.variants:
-        switch = (
-            patch(f"dist_smmcl.{SWITCHED_OFF[name][0]}", SWITCHED_OFF[name][1])
-            if name in SWITCHED_OFF
-            else nullcontext()
-        )
-        with switch, patch("dist_smmcl.runs.record.estimate_accuracy", lambda *_: None):  # it changes no label
-            means = [
-                np.mean(
-                    [
-                        VARIANTS[name](views, truth, y)
-                        for views, truth in sets
-                        for y in islice(draws(truth, amount), arguments.draws)
-                    ]
-                )
-                for amount in REGIMES.values()
-            ]
+        means = []
+        for amount in REGIMES.values():
+            cases = [(views, truth, y) for views, truth in sets for y in islice(draws(truth, amount), arguments.draws)]
+            means.append(np.mean([VARIANTS[name](*case) for case in cases]))
         print(f"| {name} | " + " | ".join(f"{mean:.2f}" for mean in means) + " |", flush=True)

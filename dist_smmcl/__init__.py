@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from dist_smmcl.api.gsl import GSL
     from dist_smmcl.api.result import Result, label, open_run, prune, status
     from dist_smmcl.api.smmcl import SMMCL
+    from dist_smmcl.config.recipe import Recipe
     from dist_smmcl.io import Features, Graph
     from dist_smmcl.submission import attach, submit
 
@@ -20,6 +21,7 @@ __all__ = [
     "Graph",
     "HeldBack",
     "InputError",
+    "Recipe",
     "Result",
     "StoreError",
     "attach",
@@ -33,6 +35,7 @@ __all__ = [
 # Imported on first use, so that the command line and Dask's workers do not wait for scikit-learn.
 _HOMES = {
     "GSL": "api.gsl",
+    "Recipe": "config.recipe",
     "SMMCL": "api.smmcl",
     **dict.fromkeys(("Features", "Graph"), "io"),
     **dict.fromkeys(("Result", "label", "open_run", "prune", "status"), "api.result"),

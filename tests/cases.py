@@ -15,6 +15,8 @@ from scipy import sparse
 
 from dist_smmcl import Graph
 from dist_smmcl.cluster.engine import open_engine
+from dist_smmcl.config.settings import make_settings
+from dist_smmcl.curriculum.methods import build_problem
 from dist_smmcl.dataset.ingest import ingest
 from dist_smmcl.io import as_collection
 from dist_smmcl.jobs import label as job
@@ -97,6 +99,20 @@ def ingested(views, settings):
         open_workspace(engine, job.plan_job(collection, 2, settings, engine), None) as work,
     ):
         yield work, ingest(work, collection, settings)
+
+
+@contextmanager
+def posed(views, y, **settings):
+    """Yield a workspace and the problem of these views and seeds, in several blocks and at full precision."""
+    settings = make_settings(**{"dtype": "float64", "tolerance": 1e-10, "block_rows": 70} | settings)
+    with ingested(views, settings) as (work, dataset):
+        yield work, build_problem(work, dataset, settings, y[dataset.rows()].astype(np.int16), y.max() + 1)
+
+
+def whole(blocks):
+    """Return the dense array whose row blocks these references hold."""
+    parts = [block.get() for block in blocks]
+    return sparse.vstack(parts).toarray() if sparse.issparse(parts[0]) else np.concatenate(parts)
 
 
 def local_cluster(workers, **options):

@@ -17,14 +17,14 @@ PAGES = "".join(page.read_text() for page in sorted(ROOT.glob("docs/*.md")))
 COMMANDS = sorted(set(re.findall(r"python -m benchmarks\.([^`#\n]+)", PAGES)))
 TESTED_ELSEWHERE = "submit", "week"
 SMALLER = {
-    "ablation": "--draws 1 --variants 'no curriculum' 'no square roots' 'no guided metric' 'no fitted fusion'",
+    "ablation": "--draws 1 --variants 'no curriculum' 'no square roots' 'no LDA projection' 'no fitted fusion'",
     "adapt": "--methods paper auto logistic",
     "adapt_speed": "--rows 400 --source-rows 400 --classes 4 --presets paper",
     "confidence": "--draws 1",
     "loop": "--sets scene15",
     "make_data": "--rows 400 --width 8 --classes 4 --seeds-per-class 3",
     "papers": "--only orl",
-    "soft_seeds": "--tasks C→A",
+    "priors": "--tasks C→A",
     "speed": "--jobs laplace",
 }
 

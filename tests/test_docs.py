@@ -9,7 +9,7 @@ from scipy.io import savemat
 
 from dist_smmcl.cli import main
 from dist_smmcl.cli.parser import COMMANDS, make_parser
-from dist_smmcl.config.settings import Settings, make_settings
+from dist_smmcl.config.settings import SETTINGS, make_settings
 from tests.cases import ROOT, blobs, seeded, write_seeds
 
 USAGE = (ROOT / "docs/usage.md").read_text()
@@ -23,7 +23,7 @@ def test_the_readmes_python_runs():
 
 def test_documented_defaults_are_the_real_ones():
     rows = re.findall(r"^\| `(\w+)` \| `?([\w.]+)`? \| `?([\w.]+)`? \|", USAGE, re.MULTILINE)
-    assert [name for name, *_ in rows] == list(Settings.__struct_fields__)
+    assert [name for name, *_ in rows] == list(SETTINGS)
     for name, *documented in rows:
         for preset, text in zip(("auto", "paper"), documented, strict=True):
             value = getattr(make_settings(preset=preset), name)

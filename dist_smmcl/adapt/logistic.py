@@ -7,41 +7,44 @@ import numpy as np
 from dist_smmcl.adapt.affine import Affine
 from dist_smmcl.adapt.calibration import blend
 from dist_smmcl.adapt.domain import draw_evenly
-
-STRENGTH, STEPS = 30.0, 40
-MOST_PRODUCTS, FEWEST_PER_CLASS = 10**9, 20
-"""Rows × columns × classes of one step, unless that leaves a class fewer rows."""
-TAUGHT_SHARE, FEWEST_WITHHELD = 0.8, 50
+from dist_smmcl.config.adaptation_recipe import AdaptationRecipe
 
 
-def fit_logistic(rows: np.ndarray, labels: np.ndarray, strength: float, steps: int) -> Affine:
-    """Return log-probabilities after at most `steps` of L-BFGS. `strength` is scikit-learn's C."""
+def fit_logistic(rows: np.ndarray, labels: np.ndarray, penalty: float, steps: int) -> Affine:
+    """Return log-probabilities after at most `steps` of L-BFGS. `penalty` is scikit-learn's `alpha`."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early is only a further penalty
         warnings.filterwarnings("ignore", "The number of unique classes")
-        model = LogisticRegression(alpha=1 / strength, max_iter=steps).fit(rows, labels)
+        model = LogisticRegression(alpha=penalty, max_iter=steps).fit(rows, labels)
     if len(model.classes_) == 2:  # scikit-learn keeps only the second class's log-odds
         return Affine(np.outer(model.coef_, [0, 1]), model.intercept_ * [0, 1])
     return Affine(model.coef_.T, model.intercept_)
 
 
 def with_logistic(
-    supervised: Affine, held_out: np.ndarray, rows: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+    supervised: Affine,
+    held_out: np.ndarray,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    recipe: AdaptationRecipe,
+    rng: np.random.Generator,
 ) -> Affine:
     """Blend logistic regression into the log-likelihoods `supervised`, whose scores of left-out rows are `held_out`."""
     classes = held_out.shape[1]
-    most = max(MOST_PRODUCTS // (rows.shape[1] * classes), FEWEST_PER_CLASS * classes)
-    taught = draw_evenly(labels, min(int(TAUGHT_SHARE * len(rows)), most), rng)
+    most = max(recipe.logistic_products // (rows.shape[1] * classes), recipe.rows_per_class * classes)
+    taught = draw_evenly(labels, min(int(recipe.taught_share * len(rows)), most), rng)
     withheld = np.setdiff1d(np.arange(len(rows)), taught)
-    if len(withheld) < FEWEST_WITHHELD:
+    if len(withheld) < recipe.fewest_withheld:
         return supervised
 
     def likelihoods(kept: np.ndarray | slice) -> Affine:
-        return fit_logistic(rows[kept], labels[kept], STRENGTH, STEPS).plus(-np.log(np.bincount(labels[kept])))
+        return fit_logistic(rows[kept], labels[kept], recipe.logistic_penalty, recipe.logistic_steps).plus(
+            -np.log(np.bincount(labels[kept]))
+        )
 
     logistic = likelihoods(taught)
-    factors, _ = blend([held_out[withheld], logistic(rows[withheld])], labels[withheld], np.bincount(labels))
+    factors, _ = blend([held_out[withheld], logistic(rows[withheld])], labels[withheld], np.bincount(labels), recipe)
     return Affine.mixed(factors.tolist(), [supervised, likelihoods(slice(None)) if len(rows) <= most else logistic])

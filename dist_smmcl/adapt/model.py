@@ -9,15 +9,19 @@ from dist_smmcl.dataset.ingest import reduce_whole
 from dist_smmcl.dataset.reduction import Reduction
 from dist_smmcl.io import Collection
 from dist_smmcl.io.batches import matched
+from dist_smmcl.linalg.nystrom import GaussianKernel
+from dist_smmcl.linalg.stacking import softmax
 from dist_smmcl.store import Ref, in_memory
 
 CHUNK_ROWS = 1024
 """Rows multiplied at a time: few enough to stay in the processor's cache from one step to the next."""
 PIECE_VALUES = 1 << 22
+GAMMA = 1.0
+"""Of the kernel, since scaled rows are about 1 long. Stored models depend on it."""
 
 
 class Adaptation(Struct, frozen=True):
-    """x ↦ [z, k(z)]·weights + bias, where z is the scaled views side by side and k(z) its `similarities`."""
+    """x ↦ [z, k(z)]·weights + bias, where z is the scaled views side by side and k a Gaussian kernel."""
 
     names: list[str]
     """Of the target's views."""
@@ -59,14 +63,13 @@ class Adaptation(Struct, frozen=True):
         landmarks, weights = (ref.get().astype(features.dtype) for ref in (self.landmarks, self.weights))
         linear, curved = np.split(weights, [features.shape[1]])
         scores = features @ linear + self.bias.get().astype(features.dtype)
+        kernel = GaussianKernel.around(landmarks, GAMMA)
         for rows in chunks(len(features) if len(landmarks) else 0):
-            scores[rows] += similarities(features[rows], landmarks) @ curved
+            scores[rows] += kernel(features[rows]) @ curved
         return scores
 
     def probabilities_of(self, scores: np.ndarray, present: np.ndarray) -> np.ndarray:
-        from scipy.special import softmax
-
-        return softmax(self.inverse_temperature * scores, axis=1) * present[:, None]
+        return softmax(self.inverse_temperature * scores) * present[:, None]
 
 
 def side_by_side(views: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
@@ -77,14 +80,6 @@ def side_by_side(views: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.nda
     shares = [has[:, None] * values.dtype.type(len(views) ** -0.5) for values, has in views]
     joined = [values * share for (values, _), share in zip(views, shares, strict=True)]
     return joined[0] if len(joined) == 1 else np.hstack(joined), np.any([has for _, has in views], axis=0)
-
-
-def similarities(points: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-    """Return exp(−‖x − m‖²) for every point x and landmark m. Scaled rows are about 1 long."""
-    exponents = points @ (2 * landmarks).T
-    exponents -= np.einsum("ij,ij->i", points, points)[:, None]
-    exponents -= np.einsum("ij,ij->i", landmarks, landmarks)
-    return np.exp(np.clip(exponents, -60, 0, out=exponents), out=exponents)
 
 
 def chunks(rows: int) -> list[slice]:

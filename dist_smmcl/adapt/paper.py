@@ -16,12 +16,9 @@ from dist_smmcl.adapt.scaling import fit_scalings
 from dist_smmcl.adapt.subspace import Subspaces, label_pull, relaxed_pull
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.adaptation_recipe import SubspaceRecipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.store import ArrayWriter, Ref
-
-ROUNDS = 10
-LOGISTIC_C, LOGISTIC_ROWS, LOGISTIC_STEPS = 10.0, 10_000, 200
-"""Of the classifier that gives the first pseudo-labels."""
 
 
 @dataclass(frozen=True)
@@ -44,12 +41,15 @@ def fit_paper(
     work: Workspace, source: Domain, labels: np.ndarray, target: Domain, settings: Settings, writer: ArrayWriter
 ) -> Adaptation:
     """`labels` has a class or −1 for each source row."""
+    recipe = settings.recipe.adaptation.subspace
     drawn, classes = (source.drawn, target.drawn), int(labels.max()) + 1
-    scalings = work.call(partial(fit_scalings, *drawn, settings, writer))
+    scalings = work.call(partial(fit_scalings, *drawn, settings, writer, robust=False))
     sampled = labels[drawn[0].rows]
-    some = draw_evenly(sampled, LOGISTIC_ROWS, np.random.default_rng(settings.random_state))
+    some = draw_evenly(sampled, recipe.logistic_rows, np.random.default_rng(settings.random_state))
     first = work.call(
-        lambda: fit_logistic(drawn[0].scaled(scalings[0])[some], sampled[some], LOGISTIC_C, LOGISTIC_STEPS)
+        lambda: fit_logistic(
+            drawn[0].scaled(scalings[0])[some], sampled[some], recipe.logistic_penalty, recipe.logistic_steps
+        )
     )
 
     with work.scratch() as scratch:
@@ -64,12 +64,14 @@ def fit_paper(
             keep, source.readers(work, scalings[0], scratch), [labels[rows] for rows in spans(source.bounds)]
         )
         targets = work.map(partial(keep, known=None), target.readers(work, scalings[1], scratch))
-        projection = guided_projection(work, sources, targets, classes)
+        projection = guided_projection(work, sources, targets, classes, recipe)
 
     def calibrate() -> float:
         known, rows = (each.scaled(scaling) for each, scaling in zip(drawn, scalings, strict=True))
         mean = known.mean(0)
-        judged = fit_supervised(known - mean, sampled)[0](rows - mean) + np.log(np.bincount(sampled))
+        judged = fit_supervised(known - mean, sampled, settings.recipe.adaptation)[0](rows - mean) + np.log(
+            np.bincount(sampled)
+        )
         return inverse_temperature_for(rows @ projection, judged)
 
     arrays = np.zeros((0, len(projection))), projection, np.zeros(classes)
@@ -80,8 +82,10 @@ def fit_paper(
     )
 
 
-def guided_projection(work: Workspace, source: Sequence[Block], target: Sequence[Block], classes: int) -> np.ndarray:
-    """Return P_t after ROUNDS rounds, each of which ends by labelling the target by argmax P_tᵀx."""
+def guided_projection(
+    work: Workspace, source: Sequence[Block], target: Sequence[Block], classes: int, recipe: SubspaceRecipe
+) -> np.ndarray:
+    """Return P_t after all rounds, each of which ends by labelling the target by argmax P_tᵀx."""
 
     def total(blocks: Sequence[Block], term: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
         return np.sum(work.map(lambda block: block.total(term), blocks), axis=0)
@@ -93,9 +97,9 @@ def guided_projection(work: Workspace, source: Sequence[Block], target: Sequence
 
     pull = partial(label_pull, classes=classes)
     source_pull = total(source, pull)
-    subspaces = Subspaces(total(source, _gram), total(target, _gram), source_pull)
+    subspaces = Subspaces(total(source, _gram), total(target, _gram), source_pull, recipe)
     projection = subspaces.solve(source_pull + total(target, pull), relaxed)
-    for _ in range(ROUNDS - 1):
+    for _ in range(recipe.rounds - 1):
         labels = work.map(partial(_relabelled, projection=projection), target)
         target = [replace(block, labels=new) for block, new in zip(target, labels, strict=True)]
         projection = subspaces.solve(source_pull + total(target, pull), relaxed)

@@ -5,11 +5,9 @@ from scipy import linalg
 
 from dist_smmcl.adapt.affine import Affine
 from dist_smmcl.adapt.calibration import blend
+from dist_smmcl.config.adaptation_recipe import AdaptationRecipe
 from dist_smmcl.linalg.grouping import group_sums
-
-PENALTIES = 0.03, 0.5, 8.0
-SHRINKAGE, SHRINKAGE_ROWS = 0.1, 10
-"""A scatter matrix gains this share of its mean diagonal, and all of it again at so few rows per class."""
+from dist_smmcl.linalg.lda import LDA, Moments
 
 
 def centred_targets(labels: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -27,25 +25,23 @@ def left_out(fitted: np.ndarray, targets: np.ndarray, leverage: np.ndarray) -> n
     return (fitted - leverage[:, None] * targets) / np.maximum(1 - leverage, 1e-3)[:, None]
 
 
-def discriminant(scores: np.ndarray, labels: np.ndarray) -> tuple[Affine, np.ndarray]:
+def discriminant(scores: np.ndarray, labels: np.ndarray, recipe: AdaptationRecipe) -> tuple[Affine, np.ndarray]:
     """Fit shrunk linear discriminant analysis to ridge scores, in which one class can mask another.
 
     Also return the rows' own log-likelihoods, each as if the row had been left out of its class's mean.
     """
-    means, counts = class_means(scores, labels), np.bincount(labels)
-    residuals = scores - means[labels]
-    scatter = (residuals.T @ residuals).astype(float) / len(scores)
-    shrinkage = SHRINKAGE + SHRINKAGE_ROWS * len(means) / len(scores)
-    damping = shrinkage * np.trace(scatter) / len(scatter) + 1e-4 * scores.var(dtype=float) + 1e-12
-    precision = np.linalg.inv(scatter + damping * np.eye(len(scatter))).astype(scores.dtype)
-    weights = precision @ means.T
-    fitted = Affine(weights, -0.5 * np.einsum("ij,ji->i", means, weights))
+    counts = np.bincount(labels)
+    shrinkage = recipe.shrinkage + recipe.shrinkage_rows * len(counts) / len(scores)
+    moments = Moments.of(scores.astype(float), labels, np.ones(len(labels)), len(counts))
+    lda = LDA.fit(moments, shrinkage, 1e-4 * scores.var(dtype=float) + 1e-12)
+    fitted = Affine(*lda.classifier())
     own, stretch = fitted(scores), np.square(counts / np.maximum(counts - 1, 1)) - 1
-    own[np.arange(len(own)), labels] -= 0.5 * stretch[labels] * np.einsum("ij,ij->i", residuals @ precision, residuals)
+    distances = np.square(lda.whitened(scores - lda.means[labels])).sum(1)
+    own[np.arange(len(own)), labels] -= 0.5 * stretch[labels] * distances
     return fitted, own
 
 
-def fit_supervised(rows: np.ndarray, labels: np.ndarray) -> tuple[Affine, np.ndarray]:
+def fit_supervised(rows: np.ndarray, labels: np.ndarray, recipe: AdaptationRecipe) -> tuple[Affine, np.ndarray]:
     """Return calibrated log-likelihoods of centred rows, as a map and for each row as if it had been left out.
 
     They blend ridge regression and its discriminant at several penalties, as leave-one-out scores suggest. Adding
@@ -55,14 +51,14 @@ def fit_supervised(rows: np.ndarray, labels: np.ndarray) -> tuple[Affine, np.nda
     values, vectors = linalg.eigh((rows.T @ rows).astype(float), driver="evd")
     values, vectors = np.maximum(values, 0).astype(rows.dtype), vectors.astype(rows.dtype)
     rotated = rows @ vectors
-    pull, shrinks = rotated.T @ targets, 1 / (values[:, None] + np.array(PENALTIES, rows.dtype))
+    pull, shrinks = rotated.T @ targets, 1 / (values[:, None] + np.array(recipe.penalties, rows.dtype))
     fits = [rotated @ (pull * shrink[:, None]) for shrink in shrinks.T]
     leverages = np.square(rotated, out=rotated) @ shrinks + 1 / len(rows)  # the centring counts as an intercept
     maps, experts = [], []
     for shrink, fitted, leverage in zip(shrinks.T, fits, leverages.T, strict=True):
         ridge, scores = Affine.linear(vectors @ (pull * shrink[:, None])), left_out(fitted, targets, leverage)
-        unmasked, own = discriminant(scores, labels)
+        unmasked, own = discriminant(scores, labels, recipe)
         maps += [ridge, unmasked.after(ridge)]
         experts += [scores, own]
-    factors = blend(experts, labels, np.bincount(labels))[0].tolist()
+    factors = blend(experts, labels, np.bincount(labels), recipe)[0].tolist()
     return Affine.mixed(factors, maps), sum(map(np.multiply, factors, experts, strict=True), np.zeros_like(targets))

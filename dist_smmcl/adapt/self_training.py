@@ -13,13 +13,7 @@ from scipy.special import log_softmax
 from dist_smmcl.adapt.affine import Affine
 from dist_smmcl.adapt.calibration import blend
 from dist_smmcl.adapt.ridge import centred_targets, discriminant, left_out
-
-PENALTY = 4.0
-ROUNDS, TRANSPORT_ROUNDS = 12, 9
-"""The last rounds are free, so that rows which transport put in the wrong class can leave it."""
-SHARPNESS = 2.5
-"""Of soft labels, in standard deviations of the scores."""
-SHARE_PRICE, SINKHORN_STEPS = 4.0, 20
+from dist_smmcl.config.adaptation_recipe import AdaptationRecipe, SelfTrainingRecipe
 
 
 @dataclass(frozen=True)
@@ -32,25 +26,36 @@ class Trained:
 class SelfTraining:
     """Each domain's rows are centred on their own mean. With no intercept, no class can grow by being large."""
 
-    def __init__(self, source: np.ndarray, labels: np.ndarray, target: np.ndarray) -> None:
+    def __init__(self, source: np.ndarray, labels: np.ndarray, target: np.ndarray, recipe: AdaptationRecipe) -> None:
+        self._recipe = recipe
         self._source, self._labels, self._target = source, labels, target
-        gram = (source.T @ source + target.T @ target).astype(float) + PENALTY * np.eye(source.shape[1])
+        gram = (source.T @ source + target.T @ target).astype(float) + recipe.self_training.penalty * np.eye(
+            source.shape[1]
+        )
         self._inverse = linalg.inv(gram, assume_a="pos").astype(source.dtype)
         self._leverages = [np.einsum("ij,ij->i", rows @ self._inverse, rows) for rows in (source, target)]
         self._known = centred_targets(labels, source.dtype)
         self._pull = source.T @ self._known
 
     def run(self, with_transport: bool) -> Trained:
+        recipe = self._recipe.self_training
         shares = np.bincount(self._labels) / len(self._labels)
         weights, scores = self._fit(np.zeros((len(self._target), len(shares)), self._target.dtype))
-        for number in range(ROUNDS):
-            logs = log_softmax(scores * (SHARPNESS / (float(scores.std()) or 1)), axis=1)
-            soft = transported(logs, shares) if with_transport and number < TRANSPORT_ROUNDS else np.exp(logs)
+        for number in range(recipe.rounds):
+            logs = log_softmax(scores * (recipe.inverse_temperature / (float(scores.std()) or 1)), axis=1)
+            soft = (
+                transported(logs, shares, recipe)
+                if with_transport and number < recipe.transport_rounds
+                else np.exp(logs)
+            )
             weights, scores = self._fit((soft - soft.mean(0)).astype(scores.dtype))
         source_scores = left_out(self._source @ weights, self._known, self._leverages[0])
-        unmasked, own = discriminant(np.vstack([source_scores, scores]), np.append(self._labels, soft.argmax(1)))
+        unmasked, own = discriminant(
+            np.vstack([source_scores, scores]), np.append(self._labels, soft.argmax(1)), self._recipe
+        )
         return Trained(
-            unmasked.after(Affine.linear(weights)), blend([own[: len(self._labels)]], self._labels, shares)[1]
+            unmasked.after(Affine.linear(weights)),
+            blend([own[: len(self._labels)]], self._labels, shares, self._recipe)[1],
         )
 
     def _fit(self, guessed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -59,10 +64,10 @@ class SelfTraining:
         return weights, left_out(self._target @ weights, guessed, self._leverages[1])
 
 
-def transported(logs: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def transported(logs: np.ndarray, shares: np.ndarray, recipe: SelfTrainingRecipe) -> np.ndarray:
     """Carry each row's unit of mass to the classes, at a cost of minus its log-probabilities.
 
-    The classes are asked for their `shares`, but may depart from them at SHARE_PRICE per unit of KL divergence.
+    The classes are asked for their `shares`, but may depart from them at a price per unit of KL divergence.
     The plan is rows × classes: no row is compared with another.
     """
     from ot.unbalanced import sinkhorn_knopp_unbalanced
@@ -73,8 +78,8 @@ def transported(logs: np.ndarray, shares: np.ndarray) -> np.ndarray:
         shares * len(costs),
         costs,
         reg=1.0,
-        reg_m=(float("inf"), SHARE_PRICE),
+        reg_m=(float("inf"), recipe.share_price),
         c=np.broadcast_to(1.0, costs.shape),  # POT's default reference plan would count the shares twice
-        numItermax=SINKHORN_STEPS,
+        numItermax=recipe.sinkhorn_steps,
     )
     return plan / plan.sum(1, keepdims=True)

@@ -7,13 +7,9 @@ import scipy  # it loads `optimize`, which is slow to import, on first use
 from scipy.special import logsumexp, softmax
 
 from dist_smmcl.adapt.affine import Affine
-from dist_smmcl.adapt.ridge import SHRINKAGE, class_means
-
-NOISE_MARGIN, NEGLIGIBLE, UNEXPLAINED = 0.5, 0.002, 0.2
-EM_STEPS, PRIOR_WEIGHT = 25, 3.0
-INTACT, LEAST_CHANGE = 1.0, 0.25
-LEAST_GAIN, GAIN_PER_CLASS = 0.15, 0.04
-"""Log-likelihood per row. Free shares always fit somewhat better, the more so the more there are."""
+from dist_smmcl.adapt.ridge import class_means
+from dist_smmcl.config.adaptation_recipe import AdaptationRecipe, ShiftRecipe
+from dist_smmcl.linalg.class_shares import ShareCorrection
 
 
 @dataclass(frozen=True)
@@ -41,29 +37,24 @@ class Gap:
         nearest, whole = (np.square(mixture - centre).sum() for mixture in (shares @ means, source.mean(0)))
         return cls(float(nearest - noise), float(noise), float(whole))
 
-    def calls_for(self, aligned: Gap) -> bool:
+    def calls_for(self, aligned: Gap, recipe: ShiftRecipe) -> bool:
         """Whether this gap is real, and is narrowed by the alignment that leaves the gap `aligned`."""
-        return self.excess > max(NOISE_MARGIN * self.noise, NEGLIGIBLE, UNEXPLAINED * self.whole, aligned.excess)
+        return self.excess > max(
+            recipe.noise_margin * self.noise, recipe.negligible, recipe.unexplained * self.whole, aligned.excess
+        )
 
 
-def target_shares(likelihoods: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def target_shares(likelihoods: np.ndarray, counts: np.ndarray, recipe: ShiftRecipe) -> np.ndarray:
     """Estimate the target's class shares by EM from its log-`likelihoods`, and the source's class `counts`.
 
     EM magnifies every flaw of the classifier, so the estimate stays near the source's shares unless the first
     guess departs from them by much more than sampling would.
     """
     shares, rows = counts / counts.sum(), len(likelihoods)
-
-    def posteriors(found: np.ndarray) -> np.ndarray:
-        return softmax(likelihoods + np.log(found).astype(likelihoods.dtype), axis=1)
-
-    first = posteriors(shares)
+    first = softmax(likelihoods + np.log(shares).astype(likelihoods.dtype), axis=1)
     noise = (first.var(0).sum() + 1 / rows) * (1 / rows + 1 / counts.sum())
-    prior = PRIOR_WEIGHT * rows * noise / (np.square(first.mean(0) - shares).sum() + 1e-12) + 1
-    found = shares
-    for _ in range(EM_STEPS):
-        found = (posteriors(found).sum(0) + prior * shares) / (rows + prior)
-    return found
+    prior = recipe.prior_weight * rows * noise / (np.square(first.mean(0) - shares).sum() + 1e-12) + 1
+    return ShareCorrection(softmax(likelihoods.astype(float), axis=1), shares).estimated(prior, recipe.em_steps)
 
 
 @dataclass(frozen=True)
@@ -86,33 +77,35 @@ class Clusters:
     free: Mixture
 
     @classmethod
-    def find(cls, source: np.ndarray, labels: np.ndarray, target: np.ndarray) -> Clusters:
+    def find(cls, source: np.ndarray, labels: np.ndarray, target: np.ndarray, recipe: AdaptationRecipe) -> Clusters:
         """Both domains are given as log-likelihoods of centred rows, the source's as if each row were left out."""
         shares, centre = np.bincount(labels) / len(labels), target.mean(0, dtype=float)
         # Adding a constant to a row of log-likelihoods changes nothing, so that direction is left out.
         contrasts = np.eye(len(shares)) - 1 / len(shares)
         centring, means = Affine(contrasts, -centre @ contrasts), class_means(source, labels) @ contrasts
         scores, start = centring(target.astype(float)), softmax(target + np.log(shares), axis=1)
-        fits = [_mixture(scores, means, start, each) for each in (shares, None)]
+        fits = [_mixture(scores, means, start, each, recipe) for each in (shares, None)]
         return cls(*(replace(fit, classifier=fit.classifier.after(centring)) for fit in fits))
 
-    @property
-    def prove_other_shares(self) -> bool:
+    def prove_other_shares(self, recipe: ShiftRecipe) -> bool:
         gain = self.free.likelihood - self.fixed.likelihood
-        return gain > LEAST_GAIN + GAIN_PER_CLASS * (len(self.free.shares) - 1)
+        return gain > recipe.least_gain + recipe.gain_per_class * (len(self.free.shares) - 1)
 
-    @property
-    def suggest_other_shares(self) -> bool:
-        """A weakened signal passes for uneven shares, so they are believed only where it is intact."""
-        return self.free.signal > INTACT and np.abs(self.free.shares - self.fixed.shares).sum() / 2 > LEAST_CHANGE
+    def suggest_other_shares(self, recipe: ShiftRecipe) -> bool:
+        return (
+            self.free.signal > recipe.intact
+            and np.abs(self.free.shares - self.fixed.shares).sum() / 2 > recipe.least_change
+        )
 
 
-def _mixture(scores: np.ndarray, means: np.ndarray, posteriors: np.ndarray, given: np.ndarray | None) -> Mixture:
+def _mixture(
+    scores: np.ndarray, means: np.ndarray, posteriors: np.ndarray, given: np.ndarray | None, recipe: AdaptationRecipe
+) -> Mixture:
     """Fit by EM. The shares are `given`, or else fitted too."""
     rows, classes = scores.shape
     total = scores.T @ scores / rows
-    damping = (SHRINKAGE * np.trace(total) / classes + 1e-12) * np.eye(classes)
-    for _ in range(EM_STEPS):
+    damping = (recipe.shrinkage * np.trace(total) / classes + 1e-12) * np.eye(classes)
+    for _ in range(recipe.shift.em_steps):
         found = (posteriors.sum(0) + 0.1) / (rows + 0.1 * classes)
         shares = found if given is None else given
         centres, sums = means - shares @ means, posteriors.T @ scores / rows

@@ -11,41 +11,42 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 
-ALPHA, BETA = 0.1, 17.0
-MU, RHO = 0.1, 1.01
-ITERATIONS = 5
-"""Eq. 5 is least at P = M = 0, so the iterations stop early, as the authors' do."""
+from dist_smmcl.config.adaptation_recipe import SubspaceRecipe
 
 
 class Subspaces:
     """Holds all that stays the same from one round of pseudo-labels to the next."""
 
-    def __init__(self, source_gram: np.ndarray, target_gram: np.ndarray, source_pull: np.ndarray) -> None:
+    def __init__(
+        self, source_gram: np.ndarray, target_gram: np.ndarray, source_pull: np.ndarray, recipe: SubspaceRecipe
+    ) -> None:
         """`source_pull` is X_s·Y_sᵀ."""
-        damping = 2 * BETA * np.eye(len(source_gram))
+        self._recipe = recipe
+        damping = 2 * recipe.beta * np.eye(len(source_gram))
         self._start = linalg.cho_solve(linalg.cho_factor(damping + source_gram), source_pull)
         self._system = linalg.cho_factor(damping + source_gram + 3 * target_gram)
         self._roots = _root(source_gram), _root(target_gram)
 
     def solve(self, pull: np.ndarray, relaxed_pull: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Return P_t. `pull` is XYᵀ, and `relaxed_pull(P_t)` is X(Y∘M)ᵀ for the M of Eq. 11."""
+        recipe, beta = self._recipe, self._recipe.beta
         R_s, R_t = self._roots
         E_s = E_t = np.zeros((len(pull), 0))
         L = Y_1 = np.zeros((0, 0))
-        P_s, mu = self._start, MU
-        P_t = linalg.cho_solve(self._system, 2 * BETA * P_s + pull, check_finite=False)  # Eq. 7 with Z = 0, M = 1
-        for _ in range(ITERATIONS - 1):
+        P_s, mu = self._start, recipe.mu
+        P_t = linalg.cho_solve(self._system, 2 * beta * P_s + pull, check_finite=False)  # Eq. 7 with Z = 0, M = 1
+        for _ in range(recipe.iterations - 1):
             pull = relaxed_pull(P_t)  # Eq. 11
             (E_s, A), (E_t, B) = _extended(E_s, R_s @ P_s), _extended(E_t, R_t @ P_t)
             L, Y_1 = (np.pad(each, [(0, len(A) - len(each)), (0, len(B) - each.shape[1])]) for each in (L, Y_1))
             C = np.linalg.solve(2 * A @ A.T + mu * np.eye(len(A)), 2 * A @ B.T + mu * L - Y_1)  # Eq. 9
-            L = _shrunk(C + Y_1 / mu, ALPHA / mu)  # Eq. 10
-            Y_1, mu = Y_1 + mu * (C - L), RHO * mu  # Eq. 12
+            L = _shrunk(C + Y_1 / mu, recipe.alpha / mu)  # Eq. 10
+            Y_1, mu = Y_1 + mu * (C - L), recipe.rho * mu  # Eq. 12
 
             H = R_s.T @ (E_s @ C)  # X_sZZᵀX_sᵀ = HHᵀ, and X_sZX_tᵀP_t = HB
-            P_s = P_t + H @ np.linalg.solve(BETA * np.eye(len(B)) + H.T @ H, B - H.T @ P_t)  # Eq. 8, by Woodbury
+            P_s = P_t + H @ np.linalg.solve(beta * np.eye(len(B)) + H.T @ H, B - H.T @ P_t)  # Eq. 8, by Woodbury
             guidance = R_t.T @ (E_t @ (H.T @ P_s))  # X_tZᵀX_sᵀP_s
-            P_t = linalg.cho_solve(self._system, 2 * BETA * P_s + 2 * guidance + pull, check_finite=False)  # Eq. 7
+            P_t = linalg.cho_solve(self._system, 2 * beta * P_s + 2 * guidance + pull, check_finite=False)  # Eq. 7
         return P_t
 
 

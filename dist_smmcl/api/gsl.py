@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from dist_smmcl.api.conventions import named, new_rows, or_uniform
 from dist_smmcl.cluster.engine import open_engine
 from dist_smmcl.cluster.progress import progress_bars
+from dist_smmcl.config.recipe import Recipe
 from dist_smmcl.config.settings import make_settings
 from dist_smmcl.io import Collection, Seeds, as_collection, as_seeds
 from dist_smmcl.jobs.adapt import SETTINGS, adapt, plan_adaptation
@@ -30,21 +31,40 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
     ----------
     preset : {"auto", "paper"}, default="auto"
         The most accurate method, or the published one.
-    dtype, block_rows, random_state : default=None
-        The settings of `dist_smmcl.config.settings.Settings`. None takes the default.
-    store : path or URL, default=None
-        Where to keep the work, so that another `fit` resumes it and the command line can read the run.
+    dtype : {"float32", "float64"}, default=None
+        The precision of the features. None is "float32".
+    block_rows : int, default=None
+        Rows per task. None follows the size of the data.
+    random_state : int, default=None
+        The seed of all sampling. None is 0.
+    recipe : Recipe, default=None
+        Other constants for the method, to measure what one of them is worth.
+    store : str or path, default=None
+        A folder or URL to keep the work in, so that another `fit` resumes it and the command line can read the run.
     verbose : bool, default=False
         Show progress bars on standard error.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (classes,)
-    transduction_ : ndarray of shape (target rows,)
+    classes_ : ndarray of shape (n_classes,)
+        The classes, sorted.
+    transduction_ : ndarray of shape (n_target_samples,)
         Each target row's label. One that has no view has -1, or None if the classes are not numbers.
-    confidence_ : ndarray of shape (target rows,)
+    confidence_ : ndarray of shape (n_target_samples,)
+        The probability that each target row's label is right.
     adaptation_ : Adaptation
         The model. Its `approach` says what was done about the difference between the domains.
+    n_features_in_ : int
+        The columns of all views.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from dist_smmcl import GSL
+    >>> pixels, digits = load_digits(return_X_y=True)
+    >>> model = GSL().fit(pixels[:900], digits[:900], X_target=pixels[900:] / 2 + 3)
+    >>> bool((model.transduction_ == digits[900:]).mean() > 0.9)
+    True
     """
 
     def __init__(
@@ -54,18 +74,35 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         dtype: str | None = None,
         block_rows: int | None = None,
         random_state: int | None = None,
+        recipe: Recipe | None = None,
         store: str | Path | None = None,
         verbose: bool = False,
     ) -> None:
-        self.preset, self.dtype, self.block_rows, self.random_state = preset, dtype, block_rows, random_state
-        self.store, self.verbose = store, verbose
+        self.preset = preset
+        self.dtype = dtype
+        self.block_rows = block_rows
+        self.random_state = random_state
+        self.recipe = recipe
+        self.store = store
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any, *, X_target: Any = None, store: str | Path | None = None) -> GSL:
-        """Learn from the source `X`, its labels `y`, and the unlabelled `X_target`, which by default is `X`.
+        """Learn from a labelled source domain, and label the target domain.
 
-        Each domain is one view or a list of views: NumPy, SciPy sparse, pandas, Dask or Zarr arrays. A row of NaN
-        lacks that view. Source rows whose label is missing, or is -1, are left out, unless the labels are just -1
-        and 1. `store` overrides the estimator's own.
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a list of them
+            The source's views: NumPy, SciPy sparse, pandas, Dask or Zarr arrays. A row of NaN lacks that view.
+        y : array-like of shape (n_samples,)
+            The source's labels. Rows whose label is missing or -1 are left out, unless the labels are just -1 and 1.
+        X_target : array-like or list, default=None
+            The same views of the target. None takes `X`.
+        store : str or path, default=None
+            Overrides the estimator's own.
+
+        Returns
+        -------
+        self : GSL
         """
         settings = make_settings(**{name: getattr(self, name) for name in SETTINGS})
         source = as_collection(X)
@@ -82,17 +119,50 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """Return target rows in the learned subspace, shape (rows, classes): P_tᵀx, one score per class."""
+        """Return rows in the learned subspace.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a list of them
+            Rows of the target domain. The views may also stand side by side in one matrix.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_classes)
+            P_tᵀx, one score per class.
+        """
         views = self._views(X)
         return np.concatenate([scores for scores, _ in self.adaptation_.score_pieces(views)])
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return class probabilities, shape (rows, classes), for target rows. They are uniform without a view."""
+        """Return class probabilities.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a list of them
+            Rows of the target domain. The views may also stand side by side in one matrix.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            Uniform for a row that has no view.
+        """
         views = self._views(X)
         return or_uniform(self.adaptation_.probabilities(views))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return a label for each target row. One that has no view is marked as in `transduction_`."""
+        """Return a label for each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a list of them
+            Rows of the target domain. The views may also stand side by side in one matrix.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            A row that has no view is marked as in `transduction_`.
+        """
         views = self._views(X)
         codes = [np.where(present, scores.argmax(1), -1) for scores, present in self.adaptation_.score_pieces(views)]
         return named(self.classes_, np.concatenate(codes))

@@ -42,7 +42,23 @@ SUGGESTIONS = 100
 class Result:
     """A run, from `label`, `open_run` or a fitted estimator's `result_`.
 
-    Wherever `show` is taken, it names a table and its columns to put beside each id, as in `"items.csv#text"`.
+    Attributes
+    ----------
+    run : Run
+        The whole record.
+    store : str or None
+        Where the run is kept.
+    number : int, "held" or None
+        The run's number in that store.
+    summary : str
+        What the command line would have printed.
+
+    Examples
+    --------
+    >>> import dist_smmcl
+    >>> result = dist_smmcl.label(views="jobs/wine/phenols.csv", labels="jobs/wine/seeds.csv", quiet=True)
+    >>> result.suggest(5).columns.tolist()
+    ['id', 'label', 'audit', 'guess']
     """
 
     run: Run
@@ -56,17 +72,50 @@ class Result:
         return self.summary or summarise(self.run)
 
     def to_frame(self, min_precision: float | None = None) -> "pd.DataFrame":
-        """Return the table that the command line writes. With `min_precision` it has the column `accepted`."""
+        """Return the table that the command line writes.
+
+        Parameters
+        ----------
+        min_precision : float, default=None
+            Adds the column `accepted`, which marks the rows that can be taken at this precision.
+
+        Returns
+        -------
+        table : DataFrame
+        """
         with store_failures(self.store):
             return pa.Table.from_batches(table_chunks(self.run, min_precision)).to_pandas()
 
     def predict(self, views: Any) -> "pd.DataFrame":
-        """Label new rows without a job. `views` are files or arrays, as the run had them."""
+        """Label new rows without a job.
+
+        Parameters
+        ----------
+        views : str, path, array-like, or a list of them
+            The new rows, as files or arrays, with the views that the run had.
+
+        Returns
+        -------
+        table : DataFrame
+        """
         with store_failures(self.store):
             return pa.Table.from_batches(prediction_chunks(self.run, _collection(views, self.run))).to_pandas()
 
     def diff(self, since: int | Result | None = None, show: Files = ()) -> Diff:
-        """Compare with an earlier run: by default the store's run before this one."""
+        """Compare with an earlier run.
+
+        Parameters
+        ----------
+        since : int or Result, default=None
+            The earlier run. None takes the store's run before this one.
+        show : str, path or list, default=()
+            Tables and their columns to put beside each id, as in "items.csv#text".
+
+        Returns
+        -------
+        diff : Diff
+            It prints as a summary. Its `to_frame` has the changed rows.
+        """
         if not isinstance(since, Result):
             if self.store is None:
                 raise InputError("there is no store with earlier runs. Give `since` another result.")
@@ -81,15 +130,52 @@ class Result:
             return Diff(since.run, self.run, _texts(show))
 
     def suggest(self, count: int | None = None, audit: int = 0, show: Files = ()) -> "pd.DataFrame":
-        """Return `audit` random rows and `count` suggested ones to label: by default 100, or none beside an audit."""
+        """Choose rows to label next.
+
+        Parameters
+        ----------
+        count : int, default=None
+            Rows to suggest. None is 100, or none beside an audit.
+        audit : int, default=0
+            Rows to draw at random, to measure accuracy on.
+        show : str, path or list, default=()
+            Tables and their columns to put beside each id, as in "items.csv#text".
+
+        Returns
+        -------
+        table : DataFrame
+            With an empty column `label` to fill in.
+        """
         return self.suggestion_table(count, audit, show).to_pandas()
 
     def suspects(self, show: Files = ()) -> "pd.DataFrame":
-        """Return the seeds, the most likely to be wrong first."""
+        """Check each seed against the others.
+
+        Parameters
+        ----------
+        show : str, path or list, default=()
+            Tables and their columns to put beside each id, as in "items.csv#text".
+
+        Returns
+        -------
+        table : DataFrame
+            The seeds, the most likely to be wrong first.
+        """
         return self.suspects_table(show).to_pandas()
 
     def report(self, show: Files = ()) -> "Report":
-        """Return the HTML report, which a notebook shows inline."""
+        """Make the HTML report.
+
+        Parameters
+        ----------
+        show : str, path or list, default=()
+            Tables and their columns to put beside each id, as in "items.csv#text".
+
+        Returns
+        -------
+        report : Report
+            A notebook shows it inline, and its `save` writes it.
+        """
         from dist_smmcl.runs.report import make_report
 
         with self._workspace(writes=True) as work:
@@ -110,14 +196,31 @@ class Result:
     @contextmanager
     def _workspace(self, writes: bool) -> Iterator[Workspace]:
         with engine_for(self.placement) as engine, progress_bars(writes and not self.placement.quiet) as progress:
-            plan = job.plan_job(self.run.dataset, len(self.run.classes), self.run.settings, engine)
+            plan = job.plan_review(self.run, engine)
             location = self.store if writes else None
             with store_failures(self.store), open_workspace(engine, plan, location, progress) as work:
                 yield work
 
 
 def label(**options: Any) -> Result:
-    """Run a job from files. The options are the keys of a job file, such as `views`, `labels`, `store` and `out`."""
+    """Run a job from files.
+
+    Parameters
+    ----------
+    **options : dict
+        The keys of a job file, such as `views`, `labels`, `store` and `out`.
+
+    Returns
+    -------
+    result : Result
+
+    Examples
+    --------
+    >>> import dist_smmcl
+    >>> result = dist_smmcl.label(views="jobs/wine/phenols.csv", labels="jobs/wine/seeds.csv", quiet=True)
+    >>> len(result.to_frame())
+    178
+    """
     request = make_request(options, "label()")
     with progress_bars(not request.quiet) as progress:
         outcome = run_request(request, progress, keep=True)
@@ -126,7 +229,26 @@ def label(**options: Any) -> Result:
 
 
 def open_run(store: str | Path, number: int | str | None = None) -> Result:
-    """Return a run of a store: by default the latest, or with "held" the one that a gate held back."""
+    """Open a run of a store.
+
+    Parameters
+    ----------
+    store : str or path
+        The folder or URL of a store.
+    number : int or "held", default=None
+        The run. None takes the latest, and "held" the one that was held back.
+
+    Returns
+    -------
+    result : Result
+
+    Examples
+    --------
+    >>> import dist_smmcl
+    >>> _ = dist_smmcl.label(views="jobs/wine/phenols.csv", labels="jobs/wine/seeds.csv", store="s.zarr", quiet=True)
+    >>> dist_smmcl.open_run("s.zarr").number
+    1
+    """
     with store_failures(store):
         opened = Store(store)
         number = opened.latest() or None if number is None else number
@@ -134,13 +256,50 @@ def open_run(store: str | Path, number: int | str | None = None) -> Result:
 
 
 def status(store: str | Path) -> str:
-    """Describe a store's runs and live jobs."""
+    """Describe a store's runs and live jobs.
+
+    Parameters
+    ----------
+    store : str or path
+        The folder or URL of a store.
+
+    Returns
+    -------
+    table : str
+
+    Examples
+    --------
+    >>> import dist_smmcl
+    >>> _ = dist_smmcl.label(views="jobs/wine/phenols.csv", labels="jobs/wine/seeds.csv", store="s.zarr", quiet=True)
+    >>> dist_smmcl.status("s.zarr").split()[:3]
+    ['run', 'finished', 'method']
+    """
     with store_failures(store):
         return describe_store(Store(store))
 
 
 def prune(store: str | Path, keep: int) -> pruning.Pruned:
-    """Delete all but the latest `keep` runs, and what only they, or unfinished jobs, had written."""
+    """Delete old runs, and what only they, or unfinished jobs, had written.
+
+    Parameters
+    ----------
+    store : str or path
+        The folder or URL of a store.
+    keep : int
+        How many of the latest runs stay.
+
+    Returns
+    -------
+    pruned : Pruned
+        With the deleted `runs` and the `freed_bytes`.
+
+    Examples
+    --------
+    >>> import dist_smmcl
+    >>> _ = dist_smmcl.label(views="jobs/wine/phenols.csv", labels="jobs/wine/seeds.csv", store="s.zarr", quiet=True)
+    >>> dist_smmcl.prune("s.zarr", keep=1).runs
+    []
+    """
     with store_failures(store):
         return pruning.prune(Store(store), keep)
 
@@ -151,8 +310,4 @@ def _texts(files: Files) -> list[str]:
 
 def _collection(views: Any, run: Run) -> Collection:
     first = views[0] if isinstance(views, list | tuple) and views else views
-    return (
-        open_collection(_texts(views))
-        if isinstance(first, str | Path)
-        else new_rows(views, (run.adaptation or run.dataset).reductions)
-    )
+    return open_collection(_texts(views)) if isinstance(first, str | Path) else new_rows(views, run.reductions)

@@ -14,6 +14,7 @@ from dist_smmcl.api.conventions import named, new_rows, or_uniform
 from dist_smmcl.api.result import Result
 from dist_smmcl.cluster.engine import open_engine
 from dist_smmcl.cluster.progress import progress_bars
+from dist_smmcl.config.recipe import Recipe
 from dist_smmcl.config.settings import Settings, make_settings
 from dist_smmcl.io import as_collection, as_seeds
 from dist_smmcl.jobs.label import label, plan_job
@@ -37,25 +38,60 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         The most accurate parts, or the published ones.
     method : {"smmcl", "laplace", "poisson", "lgc"}, default="smmcl"
         The curriculum, or one propagation on the joined views.
-    n_neighbors, scaling, dimensions, edge_weights, recall, stretch, alpha, beta, gamma, theta, probes, order, \
-tolerance, dtype, block_rows, random_state : default=None
-        The settings of `dist_smmcl.config.settings.Settings`. None takes the preset's value.
-    class_shares : mapping from class to share, default=None
-        The collection's class shares, if they are known.
-    store : path or URL, default=None
-        Where to keep the work, so that another `fit` resumes it, reuses its graphs or appends to its rows.
-        The fitted model reads from it, and so stops working once its run is pruned.
+    n_neighbors : int, default=None
+        Neighbours per row. Here and below, None takes the preset's value, which for "auto" is 10.
+    scaling : {"auto", "none"}, default=None
+        Scale each view by its kind ("auto"), or keep its distances.
+    dimensions : int, default=None
+        Wider views are reduced to this many columns (128).
+    edge_weights : {"gaussian", "adaptive"}, default=None
+        A local Gaussian ("gaussian"), or one that is fitted per column.
+    recall : float, default=None
+        The share of the true neighbours to find (0.95). 1 searches exactly.
+    stretch : float, default=None
+        A lower recall is accepted if neighbours are at most this much further than the true ones (0.02).
+    alpha : float, default=None
+        In ADMM, the price of what teachers share (0.6).
+    beta : float, default=None
+        In ADMM, the price of one teacher's own opinion (0.5).
+    gamma : float, default=None
+        In ADMM, the reward for selecting a row (1).
+    theta : float, default=None
+        Under "paper", how firmly learned rows keep their labels (0.01).
+    probes : int, default=None
+        Under "paper", the probes per diagonal (256). It is exact from the number of rows up.
+    order : {"teachers", "random"}, default=None
+        Admit the rows that the teachers find easiest ("teachers"), or random ones as a control.
+    tolerance : float, default=None
+        The relative residual at which conjugate gradients stop (0.01).
+    dtype : {"float32", "float64"}, default=None
+        The precision of features, graphs and solves ("float32").
+    block_rows : int, default=None
+        Rows per task. 0, the preset's value, follows the size of the data.
+    random_state : int, default=None
+        The seed of all sampling (0).
+    recipe : Recipe, default=None
+        Other constants for the method, to measure what one of them is worth.
+    class_shares : dict, default=None
+        Each class's share of the collection, if that is known.
+    store : str or path, default=None
+        A folder or URL to keep the work in, so that another `fit` resumes it, reuses its graphs or appends to its
+        rows. The fitted model reads from it, and so stops working once its run is pruned.
     verbose : bool, default=False
         Show progress bars on standard error.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (classes,)
-    transduction_ : ndarray of shape (rows,)
+    classes_ : ndarray of shape (n_classes,)
+        The classes, sorted.
+    transduction_ : ndarray of shape (n_samples,)
         Each row's label. An unreached row has -1, or None if the classes are not numbers.
-    label_distributions_ : ndarray of shape (rows, classes)
-        Uniform for an unreached row.
-    confidence_, support_ : ndarray of shape (rows,)
+    label_distributions_ : ndarray of shape (n_samples, n_classes)
+        Each row's class probabilities, which are uniform for an unreached row.
+    confidence_ : ndarray of shape (n_samples,)
+        The probability that each row's label is right.
+    support_ : ndarray of shape (n_samples,)
+        The seed mass that reached each row. It is low in a class that has no seed.
     view_weights_ : dict
         Each view's weight by name. `to_frame` has them per row.
     estimate_ : Estimate or None
@@ -64,6 +100,19 @@ tolerance, dtype, block_rows, random_state : default=None
         The run with `report`, `suggest`, `suspects` and `diff`.
     run_ : Run
         The whole record, with each graph's recall, the rounds, and the time by stage.
+    n_features_in_ : int
+        The columns of all views of features.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> from dist_smmcl import SMMCL
+    >>> pixels, digits = load_digits(return_X_y=True)
+    >>> y = np.where(np.arange(len(digits)) < 50, digits, -1)
+    >>> model = SMMCL().fit([pixels[:, :32], pixels[:, 32:]], y)
+    >>> bool((model.transduction_ == digits).mean() > 0.8)
+    True
     """
 
     def __init__(
@@ -87,15 +136,33 @@ tolerance, dtype, block_rows, random_state : default=None
         dtype: str | None = None,
         block_rows: int | None = None,
         random_state: int | None = None,
+        recipe: Recipe | None = None,
         class_shares: Mapping[Any, float] | None = None,
         store: str | Path | None = None,
         verbose: bool = False,
     ) -> None:
-        self.preset, self.method, self.n_neighbors, self.scaling = preset, method, n_neighbors, scaling
-        self.dimensions, self.edge_weights, self.recall, self.stretch = dimensions, edge_weights, recall, stretch
-        self.alpha, self.beta, self.gamma, self.theta, self.probes = alpha, beta, gamma, theta, probes
-        self.order, self.tolerance, self.dtype, self.block_rows = order, tolerance, dtype, block_rows
-        self.random_state, self.class_shares, self.store, self.verbose = random_state, class_shares, store, verbose
+        self.preset = preset
+        self.method = method
+        self.n_neighbors = n_neighbors
+        self.scaling = scaling
+        self.dimensions = dimensions
+        self.edge_weights = edge_weights
+        self.recall = recall
+        self.stretch = stretch
+        self.alpha = alpha
+        self.beta = beta
+        self.gamma = gamma
+        self.theta = theta
+        self.probes = probes
+        self.order = order
+        self.tolerance = tolerance
+        self.dtype = dtype
+        self.block_rows = block_rows
+        self.random_state = random_state
+        self.recipe = recipe
+        self.class_shares = class_shares
+        self.store = store
+        self.verbose = verbose
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -114,13 +181,26 @@ tolerance, dtype, block_rows, random_state : default=None
     ) -> SMMCL:
         """Label all rows.
 
-        `X` is one view or a list of views: NumPy, SciPy sparse, pandas, Dask or Zarr arrays, or a `Graph`. A row
-        of NaN lacks that view. In a numeric `y`, -1 means unlabelled; in any other, a missing value does. `audit`
-        marks labelled rows, drawn at random, that are withheld in order to score the run. `store` overrides the
-        estimator's own.
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a list of them
+            One view or several: NumPy, SciPy sparse, pandas, Dask or Zarr arrays, or a `Graph`. A row of NaN lacks
+            that view.
+        y : array-like of shape (n_samples,)
+            The seeds. Among numbers -1 means unlabelled, and elsewhere a missing value does.
+        audit : array-like of bool or int, default=None
+            A mask or the numbers of labelled rows, drawn at random, that are withheld in order to score the run.
+        X_source : array-like or list, default=None
+            The same views of a labelled domain. GSL's confident predictions from it become priors, and `y` may then
+            have few labels, or be None.
+        y_source : array-like, default=None
+            That domain's labels.
+        store : str or path, default=None
+            Overrides the estimator's own.
 
-        `X_source` and `y_source` are the same views of a labelled domain, and its labels. GSL's confident predictions
-        then become soft seeds, and `y` may have few labels, or be None.
+        Returns
+        -------
+        self : SMMCL
         """
         settings = make_settings(**{name: getattr(self, name) for name in Settings.__struct_fields__})
         collection, location = as_collection(X), self.store if store is None else store
@@ -159,19 +239,47 @@ tolerance, dtype, block_rows, random_state : default=None
         return or_uniform(self._by_row([block.dense(len(self.classes_)) for block in self.run_.scores]))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return class probabilities, shape (rows, classes), for new rows with the same views of features.
+        """Return class probabilities for new rows.
 
-        They may also stand side by side in one matrix.
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a list of them
+            New rows, with the same views of features. The views may also stand side by side in one matrix.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
         """
         return or_uniform(self._votes(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return a label for each new row. One with no labelled neighbour is marked as in `transduction_`."""
+        """Return a label for each new row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a list of them
+            New rows, with the same views of features. The views may also stand side by side in one matrix.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            A row with no labelled neighbour is marked as in `transduction_`.
+        """
         votes = self._votes(X)
         return named(self.classes_, np.where(votes.any(1), votes.argmax(1), -1))
 
     def to_frame(self, min_precision: float | None = None) -> "pd.DataFrame":
-        """Return the table that the command line writes. With `min_precision` it has the column `accepted`."""
+        """Return the table that the command line writes.
+
+        Parameters
+        ----------
+        min_precision : float, default=None
+            Adds the column `accepted`, which marks the rows that can be taken at this precision.
+
+        Returns
+        -------
+        table : DataFrame
+        """
         check_is_fitted(self)
         frame = self.result_.to_frame(min_precision)
         for name in frame.columns[frame.columns.str.fullmatch(r"label(_\d+)?")]:
@@ -180,7 +288,7 @@ tolerance, dtype, block_rows, random_state : default=None
 
     def _votes(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return np.concatenate(list(predict_probabilities(self.run_, new_rows(X, self.run_.dataset.reductions))))
+        return np.concatenate(list(predict_probabilities(self.run_, new_rows(X, self.run_.reductions))))
 
     def _by_row(self, blocks: list[np.ndarray]) -> np.ndarray:
         return np.concatenate(blocks)[self._positions]

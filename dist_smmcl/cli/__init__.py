@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 
 from dist_smmcl.cli.parser import make_parser
 from dist_smmcl.config.request import make_request
-from dist_smmcl.config.settings import Settings
+from dist_smmcl.config.settings import SETTINGS
 from dist_smmcl.errors import EXPECTED, exit_status
 
 
@@ -17,7 +17,7 @@ def main(arguments: Sequence[str] | None = None, loaded: Callable[[], None] = la
     command = options.pop("command")
     if "class_shares" in options:
         options["class_shares"] = dict(options["class_shares"])
-    names = [*command.fields, *(Settings.__struct_fields__ if command.settings else ())]
+    names = [*command.fields, *(SETTINGS if command.settings else ())]
     given = {name: options.pop(name) for name in names if name in options}
     terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     try:

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from dist_smmcl.cli import adapt_options, label_options, store_options, submit_options
 from dist_smmcl.cli.command import add_fields
 from dist_smmcl.config.request import Request
-from dist_smmcl.config.settings import Settings
+from dist_smmcl.config.settings import SETTINGS, Settings
 
 COMMANDS = [*label_options.COMMANDS, *adapt_options.COMMANDS, *store_options.COMMANDS, *submit_options.COMMANDS]
 
@@ -30,5 +30,5 @@ def make_parser() -> argparse.ArgumentParser:
         add_fields(options, Request, command.fields)
         if command.settings:
             group = options.add_argument_group("settings (defaults are those of --preset auto)")
-            add_fields(group, Settings, Settings.__struct_fields__)
+            add_fields(group, Settings, SETTINGS)
     return parser

@@ -4,7 +4,7 @@ import argparse
 
 from dist_smmcl.cli.command import Command, add_fields
 from dist_smmcl.config.request import OPTIONS, Request
-from dist_smmcl.config.settings import Settings
+from dist_smmcl.config.settings import SETTINGS, Settings
 from dist_smmcl.submission.pods import Pods
 
 
@@ -18,7 +18,7 @@ def _submit(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--kubernetes", action="store_true", help="run as a DaskJob, on a cluster of its own")
     group.add_argument("--dry-run", action="store_true", help="print the manifest, and create nothing")
     add_fields(group, Pods, Pods.__struct_fields__)
-    add_fields(parser.add_argument_group("settings, as for `label`"), Settings, Settings.__struct_fields__)
+    add_fields(parser.add_argument_group("settings, as for `label`"), Settings, SETTINGS)
 
 
 def _job(parser: argparse.ArgumentParser) -> None:

@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -52,6 +53,15 @@ class Workspace:
     def call[T](self, function: Callable[[], T]) -> T:
         """Run one task."""
         return self.map(lambda _: function(), [0])[0]
+
+    def side_by_side[T](self, steps: Sequence[Callable[[], T]]) -> list[T]:
+        """Run steps that each submit tasks. Alone, one with few tasks would leave workers idle."""
+        if self.plan.slots == 1 or self.plan.sharded:
+            return [step() for step in steps]
+        with ThreadPoolExecutor(len(steps)) as drivers:
+            others = [drivers.submit(step) for step in steps[:-1]]
+            last = steps[-1]()
+            return [*(other.result() for other in others), last]
 
     def stage[T](self, name: str, key: str, record_type: type[T], build: Callable[[ArrayWriter], T]) -> T:
         """Return the record committed under `key`, or `build` it with a fresh writer and commit it.

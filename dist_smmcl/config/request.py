@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, structs
 
-from dist_smmcl.config.settings import Settings
+from dist_smmcl.config.settings import SETTINGS, Settings
 from dist_smmcl.errors import InputError
 
 Share = Annotated[float, Meta(ge=0, lt=1)]
@@ -70,7 +70,7 @@ OPTIONS = tuple(name for name in Request.__struct_fields__ if name != "settings"
 def make_request(given: dict[str, Any], origin: str) -> Request:
     """Validate the options of a command, or the keys of a job file, among which settings may stand directly."""
     given = {name: _plain(value) for name, value in given.items() if value is not None}
-    settings = {name: given[name] for name in Settings.__struct_fields__ if name in given}
+    settings = {name: given[name] for name in SETTINGS if name in given}
     rest = {name: value for name, value in given.items() if name not in settings}
     if "settings" in rest:
         raise InputError(f"{origin}: there is no [settings] table. Write settings beside the other keys.")

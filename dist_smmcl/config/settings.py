@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from dist_smmcl.config.recipe import Recipe
 from dist_smmcl.errors import InputError
 
 
@@ -37,7 +38,16 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     dtype: Annotated[Literal["float32", "float64"], _doc("precision of features, graphs and solves")] = "float32"
     block_rows: Annotated[int, _doc("rows per task; 0 follows the size of the data", ge=0)] = 0
     random_state: Annotated[int, _doc("seed of all sampling", ge=0)] = 0
+    recipe: Recipe = Recipe()
 
+    @property
+    def method_name(self) -> str:
+        """The preset, or the one propagation that runs in place of its curriculum."""
+        return self.preset if self.method == "smmcl" else self.method
+
+
+SETTINGS = tuple(name for name in Settings.__struct_fields__ if name != "recipe")
+"""The fields that are options of the command line and keys of a job file."""
 
 _PAPER = {
     "scaling": "none",
@@ -47,6 +57,7 @@ _PAPER = {
     "beta": 0.1,
     "tolerance": 1e-4,
 }
+_DEFAULTS: dict[str, dict[str, Any]] = {"auto": {}, "paper": _PAPER}
 _ONE_PROPAGATION = {"tolerance": 1e-3}
 
 
@@ -55,14 +66,9 @@ def make_settings(**given: Any) -> Settings:
     given = {
         name: value.item() if hasattr(value, "item") else value for name, value in given.items() if value is not None
     }
-    defaults = (
-        _PAPER
-        if given.get("preset") == "paper"
-        else {}
-        if given.get("method", "smmcl") == "smmcl"
-        else _ONE_PROPAGATION
-    )
     try:
-        return msgspec.convert(defaults | given, Settings)
+        asked = msgspec.convert(given, Settings)
     except msgspec.ValidationError as error:
         raise InputError(f"bad setting: {error}. `dist-smmcl label --help` lists the settings.") from None
+    defaults = _DEFAULTS.get(asked.method_name, _ONE_PROPAGATION) | _DEFAULTS[asked.preset]
+    return msgspec.convert(defaults | given, Settings)

@@ -19,8 +19,6 @@ from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.scores import Scores, kept_classes, normalised
 from dist_smmcl.store import ArrayWriter, Ref, SparseRef
 
-EASIEST_SHARE, LEAST_SHARE_OF_ROWS = 0.3, 0.02
-
 
 class PaperParts:
     def __init__(self, work: Workspace, problem: Problem) -> None:
@@ -30,12 +28,13 @@ class PaperParts:
     @cached_property
     def teachers(self) -> list[PaperTeacher]:
         return [
-            PaperTeacher(self.work, graph, self.problem.classes, self.problem.settings) for graph in self.problem.graphs
+            PaperTeacher(self.work, graph, self.problem.classes, self.problem.settings)
+            for graph in self.problem.graphs.views
         ]
 
     def begin(self, writer: ArrayWriter) -> Round:
         problem, kept = self.problem, self.kept
-        classes, views, dtype = problem.classes, len(problem.graphs), problem.settings.dtype
+        classes, views, dtype = problem.classes, len(problem.graphs.views), problem.settings.dtype
 
         def seed_block(seeds: np.ndarray) -> tuple[Scores, Ref]:
             weights = np.zeros((len(seeds), views), dtype)
@@ -46,7 +45,7 @@ class PaperParts:
 
     def teach(self, previous: Round, writer: ArrayWriter) -> list[Assessment]:
         """Assess the unlearned rows that have a learned neighbour in any view."""
-        graphs, admitted, blocks = self.problem.graphs, previous.admitted, self.spans
+        graphs, admitted, blocks = self.problem.graphs.views, previous.admitted, self.spans
         labels = previous.labels.get()
         difficulty = np.stack([teacher.difficulty(labels) for teacher in self.teachers], 1)
 
@@ -63,7 +62,8 @@ class PaperParts:
         candidates, dataset = curriculum.candidates, self.problem.dataset
         if curriculum.unanimous:
             return candidates[curriculum.ease > 0]
-        count = ceil(max(EASIEST_SHARE * len(candidates), LEAST_SHARE_OF_ROWS * dataset.size))
+        recipe = self.problem.recipe.curriculum
+        count = ceil(max(recipe.easiest_share * len(candidates), recipe.least_share_of_rows * dataset.size))
         return candidates[np.lexsort((dataset.rows()[candidates], -curriculum.ease))[:count]]
 
     def learn(self, previous: Round, curriculum: Curriculum, selected: np.ndarray, writer: ArrayWriter) -> Round:
@@ -87,7 +87,7 @@ class PaperParts:
 
         with self.work.scratch() as scratch:
             right_side, systems = SparseRightSide(self.work.map(right_block, previous.scores)), []
-            for graph in problem.graphs:
+            for graph in problem.graphs.views:
                 diagonal = np.where(admitted >= 0, graph.degrees.get() + settings.theta, graph.degrees.get() * chosen)
                 systems.append(laplacian_system(graph, diagonal, right_side, classes, settings.tolerance, scratch))
             solutions = solve(self.work, systems, scratch)

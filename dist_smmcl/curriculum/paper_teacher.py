@@ -14,9 +14,8 @@ from dist_smmcl.graph.right_sides import BalancedRightSide
 from dist_smmcl.linalg.top import top_columns
 from dist_smmcl.store import ArrayWriter
 
-PRIOR_PRECISION = 1 / 100
-LEAST_MARGIN = 1e-6
 EXACT_SOLVES = 2
+"""Learned rows get an exact diagonal while that costs no more than this many solves with probes."""
 
 
 class PaperTeacher:
@@ -24,6 +23,7 @@ class PaperTeacher:
 
     def __init__(self, work: Workspace, graph: Adjacency, classes: int, settings: Settings) -> None:
         self.work, self.graph, self.classes, self.settings = work, graph, classes, settings
+        self.recipe = settings.recipe.curriculum
         self.degrees = exact_degrees(work, graph)
         self.components = work.call(lambda: components(graph))
         self.diagonal = inverse_diagonal(work, graph, self.degrees, settings, self.components)
@@ -31,12 +31,17 @@ class PaperTeacher:
     def difficulty(self, labels: np.ndarray) -> np.ndarray:
         """Return R = H + 1/M (Eq. 5); infinite where no learned row shares the row's component."""
         margin = self.margin(labels)
-        return np.where(np.isnan(margin), np.inf, self.reliability(labels) + 1 / np.maximum(margin, LEAST_MARGIN))
+        return np.where(
+            np.isnan(margin), np.inf, self.reliability(labels) + 1 / np.maximum(margin, self.recipe.least_margin)
+        )
 
     def reliability(self, labels: np.ndarray) -> np.ndarray:
         """Return H (Eq. 1): the diagonal of (L + I/100)⁻¹ over the unlearned rows."""
         return inverse_diagonal(
-            self.work, self.graph, (self.graph.degrees.get() + PRIOR_PRECISION) * (labels < 0), self.settings
+            self.work,
+            self.graph,
+            (self.graph.degrees.get() + self.recipe.prior_precision) * (labels < 0),
+            self.settings,
         )
 
     def margin(self, labels: np.ndarray) -> np.ndarray:

@@ -9,12 +9,10 @@ from numba import njit
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.loop import Assessment, Round
-from dist_smmcl.curriculum.paper_teacher import PRIOR_PRECISION
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.store import ArrayWriter, Ref
 
-RELIABILITY_WEIGHT, LEAST_DIFFICULTY = 0.1, 0.2
-RANK_SAMPLE, RANKS = 4000, np.linspace(0, 1, 33)
+RANKS = np.linspace(0, 1, 33)
 """Ranks are interpolated between these quantiles of a sample."""
 
 
@@ -31,8 +29,9 @@ def assess(
     H is Eq. 1 after one Lanczos step. M is signed for the row's fused class: the first teacher, who has the joint
     graph, reads it from the fused potentials, and a view's teacher from the votes of the row's neighbours there.
     """
-    graphs, classes, blocks = problem.graphs, problem.classes, spans(problem.dataset.bounds)
-    step = max(int(candidates.sum()) // RANK_SAMPLE, 1)
+    graphs, classes, blocks = problem.graphs.all, problem.classes, spans(problem.dataset.bounds)
+    recipe = problem.recipe.curriculum
+    step = max(int(candidates.sum()) // recipe.rank_rows, 1)
 
     def measure(block: int, mask: np.ndarray) -> tuple[Ref, Ref, np.ndarray]:
         rows, start = np.flatnonzero(mask), blocks[block].start
@@ -40,7 +39,8 @@ def assess(
         measures = np.empty((len(graphs), 2, len(rows)), np.float32)
         for graph, out in zip(graphs, measures, strict=True):
             w = graph.weights[block].get()
-            _measure(w.indptr, w.indices, w.data, graph.degrees.get(), rows, start, *state, np.zeros(classes), out)
+            edges = w.indptr, w.indices, w.data, graph.degrees.get()
+            _measure(*edges, recipe.prior_precision, rows, start, *state, np.zeros(classes), out)
         top = np.maximum(previous.scores[block].probabilities.get()[rows, :2], 1e-37)
         measures[0, 1] = np.log(top[:, 1] / top[:, 0])
         return writer.put((rows + start).astype(np.int32)), writer.put(measures, cached=False), measures[:, :, ::step]
@@ -53,7 +53,7 @@ def assess(
         columns = []
         for measures, known, weight in zip(measured.get(), knots, weights, strict=True):
             reliability, margin = (np.interp(*pair, RANKS) for pair in zip(measures, known, strict=True))
-            ranked = (RELIABILITY_WEIGHT * reliability + margin + LEAST_DIFFICULTY) / weight
+            ranked = (recipe.reliability_weight * reliability + margin + recipe.least_difficulty) / weight
             columns.append(np.where(np.isnan(measures[0]), np.inf, ranked))
         return np.stack(columns, 1)
 
@@ -71,6 +71,7 @@ def _measure(
     indices: np.ndarray,
     weights: np.ndarray,
     degrees: np.ndarray,
+    prior_precision: float,
     rows: np.ndarray,
     start: int,
     admitted: np.ndarray,
@@ -86,10 +87,10 @@ def _measure(
         for edge in range(indptr[row], indptr[row + 1]):
             other, weight = indices[edge], weights[edge]
             degree += weight
-            leak += (admitted[other] < 0) * weight * weight / (degrees[other] + PRIOR_PRECISION)
+            leak += (admitted[other] < 0) * weight * weight / (degrees[other] + prior_precision)
             votes[labels[other]] += weight * confidence[other]
             rival = max(rival, votes[labels[other]] * (labels[other] != label))
-        out[0, number] = 1 / (degree + PRIOR_PRECISION - leak) if degree else np.nan
+        out[0, number] = 1 / (degree + prior_precision - leak) if degree else np.nan
         out[1, number] = (rival - votes[label]) / degree if degree else np.nan
         for edge in range(indptr[row], indptr[row + 1]):
             votes[labels[indices[edge]]] = 0

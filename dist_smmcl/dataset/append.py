@@ -9,6 +9,7 @@ from msgspec import structs
 from dist_smmcl.cluster.blocks import take
 from dist_smmcl.cluster.plan import block_count
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.recipe import AppendRecipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.ingest import ingest, reduce_rows, reduction_settings
 from dist_smmcl.dataset.record import Appended, Batch, Dataset, Segment, id_arrays
@@ -20,12 +21,6 @@ from dist_smmcl.io.ids import find_rows
 from dist_smmcl.linalg.nearest import nearest
 from dist_smmcl.store import ArrayWriter, Ref, digest, fingerprint
 
-MOST_OUTLIERS = 0.02
-"""The share of all rows that may be unlike the first ones before the views are reduced anew."""
-SAMPLE, UNUSUAL, BY_CHANCE = 2000, 0.01, 0.04
-"""An outlier is beyond the UNUSUAL tail of a SAMPLE of the first rows. A share BY_CHANCE of any batch is forgiven."""
-ROWS_PER_COLUMN = 12
-"""A PCA that was fitted on fewer rows than this per column knows only those rows, and every other is an outlier."""
 TAIL_SHARE = 1 / 16
 """Small batches share a block up to this share of all rows, so that blocks stay few."""
 
@@ -53,13 +48,8 @@ def addition_to(dataset: Dataset, rows: Collection) -> Addition | Dataset:
     rows = dataset.matched(rows)
     if any(batch.size == rows.size and batch.key == content_key(rows, batch.blocks) for batch in dataset.batches):
         return dataset
-    first = dataset.batches[0] if dataset.batches else None
-    if (
-        first
-        and rows.size > first.size
-        and (head := cut(rows, 0, first.size))
-        and content_key(head, first.blocks) == first.key
-    ):
+    first = dataset.batches[0]
+    if rows.size > first.size and (head := cut(rows, 0, first.size)) and content_key(head, first.blocks) == first.key:
         raise InputError(f"{origin}: begins with the store's own rows. Give such a grown file without --append.")
     ids = dataset.ids()
     if (ids is None) != (rows.ids is None):
@@ -80,7 +70,7 @@ def addition_to(dataset: Dataset, rows: Collection) -> Addition | Dataset:
 def append(work: Workspace, addition: Addition, settings: Settings) -> Dataset:
     """Return the data set with the new rows. After drift, it is built anew from the files of all its batches."""
     dataset = _extended(work, addition, settings)
-    if not _has_drifted(work, dataset):
+    if not _has_drifted(work, dataset, settings.recipe.append):
         return dataset
     earlier = [_reopened(work, dataset, batch) for batch in dataset.batches[:-1]]
     return structs.replace(ingest(work, stack([*earlier, addition.rows]), settings), batches=dataset.batches)
@@ -96,15 +86,15 @@ def catch_up(work: Workspace, stored: Dataset, collection: Collection, settings:
     rows = cut(collection, stored.size, collection.size)
     if rows is not None:
         dataset = _extended(work, Addition(stored, replace(rows, files=collection.files)), settings)
-        if not _has_drifted(work, dataset):
+        if not _has_drifted(work, dataset, settings.recipe.append):
             return dataset
     return ingest(work, collection, settings)
 
 
 def _begins_with(work: Workspace, collection: Collection, dataset: Dataset, settings: Settings) -> bool:
     if (
-        not dataset.batches
-        or dataset.given
+        dataset.given
+        or dataset.algorithm != fingerprint(settings.recipe)
         or dataset.names != [view.name for view in collection.views]
         or dataset.settings != reduction_settings(settings)
         or dataset.batches[0].blocks != block_count(dataset.batches[0].size, settings.block_rows)
@@ -143,22 +133,27 @@ def _extended(work: Workspace, addition: Addition, settings: Settings) -> Datase
     with work.timed("read"):
         scans = [scan(work, view, rows.size, blocks, np.zeros(0, int), ArrayWriter()) for view in rows.views]
     batch = Batch(batch_key([each.key for each in scans], rows.ids), rows.size, blocks, list(rows.files))
+    stage_key = fingerprint(dataset.key, batch.key, settings.recipe)
 
     def build(writer: ArrayWriter) -> Dataset:
         cells = len(dataset.centroids.get())
         cuts = np.unique(np.arange(blocks + 1) * cells // blocks).tolist()
         segment = reduce_rows(work, scans, dataset, cuts, rows, blocks, writer, first_row=dataset.size)
-        key = fingerprint(dataset.key, batch.key, digest(*(block.get() for block in segment.rows)))
-        outliers = _count_outliers(work, dataset, segment) + (dataset.appended.outliers if dataset.appended else 0)
+        key = fingerprint(stage_key, digest(*(block.get() for block in segment.rows)))
+        outliers = _count_outliers(work, dataset, segment, settings.recipe.append) + (
+            dataset.appended.outliers if dataset.appended else 0
+        )
         *segments, last = dataset.segments
         if segments and blocks == len(last.sizes) == 1 and last.sizes[0] + rows.size <= TAIL_SHARE * addition.size:
             segments.append(work.call(lambda: _merged(last, segment, writer)))
         else:
             segments += [last, segment]
-        appended, earlier = Appended(dataset.key, outliers), dataset.batches or [Batch("", dataset.size, 1, [])]
-        return structs.replace(dataset, key=key, segments=segments, batches=[*earlier, batch], appended=appended)
+        appended = Appended(dataset.key, outliers)
+        return structs.replace(
+            dataset, key=key, segments=segments, batches=[*dataset.batches, batch], appended=appended
+        )
 
-    return work.stage("dataset", fingerprint(dataset.key, batch.key), Dataset, build)
+    return work.stage("dataset", stage_key, Dataset, build)
 
 
 def _merged(first: Segment, second: Segment, writer: ArrayWriter) -> Segment:
@@ -172,9 +167,9 @@ def _merged(first: Segment, second: Segment, writer: ArrayWriter) -> Segment:
     return Segment([first.sizes[0] + second.sizes[0]], *arrays, ids=list(map(writer.put, id_arrays(ids))))  # type: ignore[misc]
 
 
-def _has_drifted(work: Workspace, dataset: Dataset) -> bool:
+def _has_drifted(work: Workspace, dataset: Dataset, recipe: AppendRecipe) -> bool:
     assert dataset.appended is not None
-    drifted = dataset.appended.outliers > MOST_OUTLIERS * dataset.size
+    drifted = dataset.appended.outliers > recipe.most_outliers * dataset.size
     work.notes.append(
         "The new rows are unlike the first ones, so the data set was rebuilt."
         if drifted
@@ -183,21 +178,21 @@ def _has_drifted(work: Workspace, dataset: Dataset) -> bool:
     return drifted
 
 
-def _count_outliers(work: Workspace, dataset: Dataset, segment: Segment) -> int:
+def _count_outliers(work: Workspace, dataset: Dataset, segment: Segment, recipe: AppendRecipe) -> int:
     """Estimate how many new rows are far from every cell, or near a view's mean, where PCA puts what it cannot see."""
     fitted_on = sum(dataset.segments[0].sizes)
-    if any(each.basis is not None and fitted_on < ROWS_PER_COLUMN * each.width for each in dataset.reductions):
+    if any(each.basis is not None and fitted_on < recipe.rows_per_column * each.width for each in dataset.reductions):
         return sum(segment.sizes)
     rng, centroids, columns = np.random.default_rng(0), dataset.centroids, dataset.columns
 
     def measures(segment: Segment) -> np.ndarray:
         bounds, features = np.cumsum([0, *segment.sizes]).tolist(), segment.features
-        rows = rng.choice(bounds[-1], min(SAMPLE, bounds[-1]), replace=False)
+        rows = rng.choice(bounds[-1], min(recipe.sample, bounds[-1]), replace=False)
         points = take(work, lambda block: features[block].get(), bounds, rows)
         offsets = points - centroids.get()[nearest(points, centroids.get())[:, 0]]
         return np.stack([np.square(offsets).sum(1), *(-np.square(points[:, view]).sum(1) for view in columns)])
 
-    tails = np.array([UNUSUAL, *[UNUSUAL / len(columns)] * len(columns)])
+    tails = np.array([recipe.tail, *[recipe.tail / len(columns)] * len(columns)])
     most = [np.quantile(values, 1 - tail) for values, tail in zip(measures(dataset.segments[0]), tails, strict=True)]
     share = (most < measures(segment).T).any(1).mean()
-    return round(max(share - BY_CHANCE, 0) * sum(segment.sizes))
+    return round(max(share - recipe.by_chance, 0) * sum(segment.sizes))

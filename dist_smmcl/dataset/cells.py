@@ -7,11 +7,10 @@ import numpy as np
 
 from dist_smmcl.cluster.blocks import exchange, take
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.settings import Settings
 from dist_smmcl.linalg.kmeans import kmeans
 from dist_smmcl.linalg.nearest import nearest
 from dist_smmcl.store import ArrayWriter, Ref
-
-SAMPLE_PER_CELL = 32
 
 
 @dataclass(frozen=True)
@@ -24,14 +23,16 @@ class Index:
     rows: list[Ref]
 
 
-def sample_size(rows: int, blocks: int) -> int:
+def sample_size(rows: int, blocks: int, settings: Settings) -> int:
     """Return how many of `rows` points `fit_cells` makes use of."""
-    return min(rows, SAMPLE_PER_CELL * _cell_count(rows, blocks))
+    return min(rows, settings.recipe.graph.sample_per_cell * _cell_count(rows, blocks))
 
 
-def fit_cells(sample: np.ndarray, rows: int, blocks: int, rng: np.random.Generator) -> tuple[np.ndarray, list[int]]:
+def fit_cells(
+    sample: np.ndarray, rows: int, blocks: int, settings: Settings, rng: np.random.Generator
+) -> tuple[np.ndarray, list[int]]:
     """Return the centroids for `rows` points, near ones adjacent, and the cells at which about `blocks` blocks cut."""
-    sample = sample[rng.permutation(len(sample))[: sample_size(rows, blocks)]]
+    sample = sample[rng.permutation(len(sample))[: sample_size(rows, blocks, settings)]]
     centroids = kmeans(sample, _cell_count(rows, blocks), rng)
     centroids = centroids[_by_locality(centroids)]
     sizes = np.bincount(nearest(sample, centroids)[:, 0], minlength=len(centroids))
@@ -45,12 +46,13 @@ def build_index(
     present: np.ndarray,
     bounds: Sequence[int],
     writer: ArrayWriter,
-    rng: np.random.Generator,
+    settings: Settings,
 ) -> Index:
     """Sort the `present` rows of the blocks that `points` returns into cells of their own."""
+    rng = np.random.default_rng(settings.random_state)
     rows, blocks = np.flatnonzero(present), len(bounds) - 1
-    sample = take(work, points, bounds, rng.choice(rows, sample_size(len(rows), blocks), replace=False))
-    centroids, cuts = fit_cells(sample, len(rows), blocks, rng)
+    sample = take(work, points, bounds, rng.choice(rows, sample_size(len(rows), blocks, settings), replace=False))
+    centroids, cuts = fit_cells(sample, len(rows), blocks, settings, rng)
     shared, mask = writer.put(centroids), writer.put(present)
 
     def send(block: int) -> tuple[np.ndarray, ...]:

@@ -21,15 +21,17 @@ from dist_smmcl.io import Collection, View
 from dist_smmcl.linalg.nearest import nearest
 from dist_smmcl.store import ArrayWriter, Ref, digest, fingerprint
 
-PCA_ROWS = 6000
 SAMPLE_VALUES = 1 << 26
+"""The most values in the sample of one view, so that it fits in a task."""
 
 
 def ingest(work: Workspace, collection: Collection, settings: Settings) -> Dataset:
     """Return the data set for these views: from the store if their content is there, else built and committed."""
     size, blocks = collection.size, work.plan.blocks
     sample = np.sort(
-        np.random.default_rng(settings.random_state).choice(size, sample_rows(collection, blocks), replace=False)
+        np.random.default_rng(settings.random_state).choice(
+            size, sample_rows(collection, blocks, settings), replace=False
+        )
     )
     with work.scratch() as scratch:
         with work.timed("read"):
@@ -38,21 +40,31 @@ def ingest(work: Workspace, collection: Collection, settings: Settings) -> Datas
                 for view in collection.views
             ]
         views = [each.key for each in scans]
-        key = fingerprint(views, digest(*id_arrays(collection.ids)), blocks, reduction_settings(settings))
+        algorithm = fingerprint(settings.recipe)
+        key = fingerprint(algorithm, views, digest(*id_arrays(collection.ids)), blocks, reduction_settings(settings))
 
         def build(writer: ArrayWriter) -> Dataset:
             featured = [each for each in scans if not each.view.is_graph]
             reductions, joining, centroids, cuts = _fit(
                 work, [each.sample for each in featured], sample, size, settings, writer
             )
-            names = [each.view.name for each in featured]
-            empty = Dataset(key, reduction_settings(settings), names, reductions, joining, centroids, [], [])
+            empty = Dataset(
+                key=key,
+                algorithm=algorithm,
+                settings=reduction_settings(settings),
+                names=[each.view.name for each in featured],
+                reductions=reductions,
+                joining=joining,
+                centroids=centroids,
+                segments=[],
+                given=[],
+                batches=[Batch(batch_key(views, collection.ids), size, blocks, list(collection.files))],
+                column_names=[list(each.view.columns) for each in featured],
+            )
             segment = reduce_rows(work, featured, empty, cuts, collection, blocks, writer)
             # Later stages work with positions, and another machine's rounding can order the rows differently.
             ordered = fingerprint(key, digest(*(block.get() for block in segment.rows)))
-            columns = [list(each.view.columns) for each in featured]
-            batch = Batch(batch_key(views, collection.ids), size, blocks, list(collection.files))
-            dataset = structs.replace(empty, key=ordered, segments=[segment], batches=[batch], column_names=columns)
+            dataset = structs.replace(empty, key=ordered, segments=[segment])
             dataset.given.extend(
                 _given_graph(work, each, dataset, settings, writer) for each in scans if each.view.is_graph
             )
@@ -65,9 +77,9 @@ def widest(collection: Collection) -> int:
     return max((view.shape[1] for view in collection.views if not view.sparse), default=1)
 
 
-def sample_rows(collection: Collection, blocks: int) -> int:
+def sample_rows(collection: Collection, blocks: int, settings: Settings) -> int:
     """Return the size of the sample that reductions and cells are fitted on."""
-    wanted = max(PCA_ROWS, sample_size(collection.size, blocks))
+    wanted = max(settings.recipe.scaling.pca_rows, sample_size(collection.size, blocks, settings))
     return min(collection.size, wanted, max(SAMPLE_VALUES // widest(collection), 500))
 
 
@@ -85,7 +97,9 @@ def _fit(
     def fit_view(sample: Sample) -> tuple[Reduction, np.ndarray, np.ndarray]:
         if not len(sample.rows):
             raise InputError(f"{sample.origin}: nearly every row is empty or zero. Leave this view out.")
-        reduction = fit_reduction(sample.values(max(round(len(sample.rows) / PCA_ROWS), 1)), settings, writer)
+        reduction = fit_reduction(
+            sample.values(max(round(len(sample.rows) / settings.recipe.scaling.pca_rows), 1)), settings, writer
+        )
         reduced = np.concatenate([reduction.apply(piece.get()) for piece in sample.pieces])
         present = np.isin(sampled, sample.rows)
         return reduction, _scattered(reduced[np.argsort(sample.rows)], present), present
@@ -98,7 +112,7 @@ def _fit(
         if not views:  # graphs alone: one cell per block, by row number
             return writer.put(np.zeros((blocks, 0), settings.dtype)), list(range(blocks + 1))
         joined = joining.apply(views, present)[present.any(1)]
-        centroids, cuts = fit_cells(joined, size, blocks, np.random.default_rng(settings.random_state))
+        centroids, cuts = fit_cells(joined, size, blocks, settings, np.random.default_rng(settings.random_state))
         return writer.put(centroids), cuts
 
     return [each[0] for each in fitted], joining, *work.call(cells)

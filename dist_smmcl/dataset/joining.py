@@ -13,15 +13,13 @@ from scipy import linalg
 
 from dist_smmcl.cluster.blocks import even_bounds, spans
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.recipe import JoiningRecipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.store import ArrayWriter, Ref
 
-ROWS = 5000
-PAIRS = 2
 PAIR_TASKS, TILE_ROWS = 4, 128
-SHRINKAGE = 0.05
-LEAST_GAIN = 0.2
-COPY_CORRELATION, DEPENDENT = 0.995, 8.0
+GAP_DAMPING = 0.05
+"""Of the regression that predicts a missing view, in mean variances. Joined columns can be collinear."""
 MUTED = 1e-10
 """The variance of a muted view: too small to change a distance, yet it can be scaled back."""
 
@@ -60,7 +58,7 @@ class Joining(Struct, frozen=True):
         patterns, pattern_of = np.unique(present[incomplete], axis=0, return_inverse=True)
         for number, pattern in enumerate(patterns):
             rows, known = incomplete[pattern_of == number], np.repeat(pattern, widths)
-            damped = covariance[np.ix_(known, known)] + np.eye(known.sum()) * SHRINKAGE / len(known)
+            damped = covariance[np.ix_(known, known)] + np.eye(known.sum()) * GAP_DAMPING / len(known)
             regression = np.linalg.solve(damped, covariance[np.ix_(known, ~known)])
             joined[np.ix_(rows, ~known)] = joined[np.ix_(rows, known)] @ regression.astype(joined.dtype)
         return joined
@@ -70,7 +68,8 @@ def fit_joining(
     work: Workspace, views: Sequence[np.ndarray], present: np.ndarray, settings: Settings, writer: ArrayWriter
 ) -> Joining:
     """Fit on a sample of reduced views, whose absent rows are zero."""
-    rows = np.random.default_rng(settings.random_state).permutation(len(present))[:ROWS]
+    recipe = settings.recipe.joining
+    rows = np.random.default_rng(settings.random_state).permutation(len(present))[: recipe.rows]
     present, means, scales, standard = present[rows], [], [], []
     for view, has in zip(views, present.T, strict=True):
         means.append(view[rows][has].sum(0) / max(int(has.sum()), 1))
@@ -79,20 +78,23 @@ def fit_joining(
         standard.append(centred * scales[-1])
 
     by_agreement = settings.scaling == "auto"
-    same, agree = compare_views(standard, present) if by_agreement and views else [np.eye(len(views), dtype=bool)] * 2
+    same, agree = (
+        compare_views(standard, present, recipe) if by_agreement and views else [np.eye(len(views), dtype=bool)] * 2
+    )
     vouched, copies = np.asarray(agree.any(1) | same.all(1)), same.sum(1)
     variances = variances_of(vouched, copies)
 
     # A view that agrees with no other is its own judge.
     judges = np.where(agree.any(1, keepdims=True), agree, np.eye(len(views), dtype=bool))
     shared = present.T & (judges @ present.T)
-    near = find_pairs(work, standard, judges * variances, shared) if by_agreement and views else None
+    whiten = by_agreement and recipe.whiten and views
+    near = find_pairs(work, standard, judges * variances, shared, recipe.pairs) if whiten else None
 
     def mixing(number: int) -> Ref:
         view, factor, rows = standard[number], scales[number] * variances[number] ** 0.5, shared[number]
-        if near is None or rows.sum() <= 2 * PAIRS:
+        if near is None or rows.sum() <= 2 * recipe.pairs:
             return writer.put(np.full(view.shape[1], factor, view.dtype))
-        matrix = whitener(view[rows], view[near[number, rows]])
+        matrix = whitener(view[rows], view[near[number, rows]], recipe)
         return writer.put(matrix * (factor / _radius(view[present[:, number]] @ matrix)))
 
     mixings, centres = work.map(mixing, range(len(views))), [writer.put(mean) for mean in means]
@@ -109,7 +111,9 @@ def variances_of(kept: np.ndarray, copies: np.ndarray) -> list[float]:
     return np.where(shares > 0, shares / (shares.sum() or 1), MUTED).tolist()
 
 
-def compare_views(views: Sequence[np.ndarray], present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def compare_views(
+    views: Sequence[np.ndarray], present: np.ndarray, recipe: JoiningRecipe
+) -> tuple[np.ndarray, np.ndarray]:
     """Return which pairs of views are the same, and which others depend on each other, from their covariances.
 
     The views are centred, with variance 1.
@@ -118,13 +122,15 @@ def compare_views(views: Sequence[np.ndarray], present: np.ndarray) -> tuple[np.
     for a, b in combinations_with_replacement(range(len(views)), 2):
         cross[a, b] = cross[b, a] = np.square(views[a].T @ views[b]).sum(dtype=float) / overlap[a, b] ** 2
     size = np.maximum(np.sqrt(np.outer(np.diag(cross), np.diag(cross))), 1e-30)
-    same = (cross / size > COPY_CORRELATION) & (overlap > len(present) / 2) | np.eye(len(views), dtype=bool)
+    same = (cross / size > recipe.copy_correlation) & (overlap > len(present) / 2) | np.eye(len(views), dtype=bool)
     dependence = (overlap * cross - 1) / (2**0.5 * size)  # about N(0, 1) for independent views
-    return same, (dependence > DEPENDENT) & ~same
+    return same, (dependence > recipe.dependence) & ~same
 
 
-def find_pairs(work: Workspace, views: Sequence[np.ndarray], weights: np.ndarray, eligible: np.ndarray) -> np.ndarray:
-    """Return each row's nearest `eligible[v]` rows when the views count by `weights[v]`, shape (views, rows, PAIRS).
+def find_pairs(
+    work: Workspace, views: Sequence[np.ndarray], weights: np.ndarray, eligible: np.ndarray, count: int
+) -> np.ndarray:
+    """Return each row's nearest `eligible[v]` rows when the views count by `weights[v]`, shape (views, rows, count).
 
     Each view's distances are computed once and then mixed, so the cost does not grow with the square of the views.
     """
@@ -141,7 +147,7 @@ def find_pairs(work: Workspace, views: Sequence[np.ndarray], weights: np.ndarray
             nearness = np.tensordot(weights.astype(dtype), products, 1)
             nearness -= offsets[:, None]
             picks = [np.broadcast_to(rows[:, None], (len(views), len(rows), 1))]  # a row is not its own neighbour
-            for _ in range(PAIRS):
+            for _ in range(count):
                 np.put_along_axis(nearness, picks[-1], -np.inf, 2)
                 picks.append(nearness.argmax(2, keepdims=True))
             found.append(np.concatenate(picks[1:], 2))
@@ -150,15 +156,15 @@ def find_pairs(work: Workspace, views: Sequence[np.ndarray], weights: np.ndarray
     return np.concatenate(work.map(search, spans(even_bounds(size, min(size, PAIR_TASKS)))), 1)
 
 
-def whitener(view: np.ndarray, near: np.ndarray) -> np.ndarray:
+def whitener(view: np.ndarray, near: np.ndarray, recipe: JoiningRecipe) -> np.ndarray:
     """Return the matrix that whitens differences from each row's `near` rows, and damps what they do not share."""
     rows, width = view.shape
     differences = (view[:, None] - near).reshape(-1, width)
     within, total = (differences.T @ differences / len(differences) / 2).astype(float), view.T @ view / rows
-    damping = np.trace(within) / width * (SHRINKAGE + 4 * width / rows) + 1e-6
+    damping = np.trace(within) / width * (recipe.shrinkage + 4 * width / rows) + 1e-6
     signal, directions = linalg.eigh(total - within, within + damping * np.eye(width))
     signal = np.maximum(signal, 0)
-    return (directions * np.sqrt(signal / (1 + signal) + LEAST_GAIN)).astype(view.dtype)
+    return (directions * np.sqrt(signal / (1 + signal) + recipe.least_gain)).astype(view.dtype)
 
 
 def _radius(centred: np.ndarray) -> float:

@@ -32,8 +32,7 @@ class Segment(Struct, frozen=True):
     """The offsets and UTF-8 bytes of the ids, in the user's order. Empty when rows are numbered."""
 
     def id_array(self) -> pa.Array:
-        ends, text = (ref.get() for ref in self.ids)
-        return pa.LargeStringArray.from_buffers(len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(text))
+        return read_ids(self.ids)
 
 
 class Batch(Struct, frozen=True):
@@ -55,8 +54,38 @@ class Appended(Struct, frozen=True):
     """Appended rows that are unlike those which the reductions and cells were fitted on."""
 
 
-class Dataset(Struct, frozen=True):
+class RowIndex(Struct, frozen=True, tag_field="kind", tag="rows"):
+    """Rows in the user's order, of which nothing is kept but their ids. A `Dataset` answers the same questions."""
+
+    sizes: list[int]
+    """Of the blocks."""
+    id_arrays: list[Ref]
+
+    @property
+    def bounds(self) -> list[int]:
+        return [0, *accumulate(self.sizes)]
+
+    @property
+    def size(self) -> int:
+        return sum(self.sizes)
+
+    def rows(self) -> np.ndarray:
+        return np.arange(self.size, dtype=np.int32)
+
+    def positions(self) -> np.ndarray:
+        return self.rows()
+
+    def ids(self) -> pa.Array | None:
+        return read_ids(self.id_arrays) if self.id_arrays else None
+
+    def view_weights(self) -> dict[str, float]:
+        return {}
+
+
+class Dataset(Struct, frozen=True, tag_field="kind", tag="dataset"):
     key: str
+    algorithm: str
+    """The fingerprint of the recipe that made the features."""
     settings: dict[str, str | int]
     """Those that the features depend on."""
     names: list[str]
@@ -67,12 +96,12 @@ class Dataset(Struct, frozen=True):
     segments: list[Segment]
     given: list[Adjacency]
     """The views that came as graphs."""
+    batches: list[Batch]
+    column_names: list[list[str]]
+    """Of each view as it came, if it came as a table."""
     ingested: Dataset | None = None
     """The data set as it was ingested, if the seeds have changed which views are muted."""
-    batches: list[Batch] = []
     appended: Appended | None = None
-    column_names: list[list[str]] = []
-    """Of each view as it came, if it came as a table."""
 
     @property
     def bounds(self) -> list[int]:
@@ -125,8 +154,6 @@ class Dataset(Struct, frozen=True):
 
     def continues(self, other: Dataset) -> bool:
         """Whether this is `other`, with or without further batches."""
-        if not other.batches:  # it was stored before batches were recorded, and has no key as one
-            return not self.batches or not self.batches[0].key
         keys, others = ([batch.key for batch in each.batches] for each in (self, other))
         return keys[: len(others)] == others
 
@@ -148,6 +175,11 @@ def id_arrays(ids: pa.Array | None) -> list[np.ndarray]:
     _, offsets, text = ids.buffers()
     ends = np.frombuffer(offsets, np.int64)[ids.offset : ids.offset + len(ids) + 1]
     return [ends - ends[0], np.frombuffer(text, np.uint8)[ends[0] : ends[-1]]]
+
+
+def read_ids(arrays: list[Ref]) -> pa.Array:
+    ends, text = (ref.get() for ref in arrays)
+    return pa.LargeStringArray.from_buffers(len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(text))
 
 
 def inverse(permutation: np.ndarray) -> np.ndarray:

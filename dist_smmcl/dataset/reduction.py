@@ -5,6 +5,7 @@ from msgspec import Struct
 from numba import njit
 from scipy import sparse
 
+from dist_smmcl.config.recipe import ScalingRecipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.io.values import Block
 from dist_smmcl.linalg.pca import principal_directions
@@ -12,12 +13,6 @@ from dist_smmcl.store import ArrayWriter, Ref
 
 CHUNK_VALUES = 1 << 20
 """Values reduced at a time: few enough to stay in the processor's cache from one step to the next."""
-SPARSE_SHARE = 0.1
-"""A view with no more non-zeros than this is scaled like text, however it is stored."""
-TEXT_WIDTH = 4
-"""Such a view keeps this many times `dimensions`, because its variance is spread thinly."""
-MOST_COLUMNS = 100_000
-MIXED_UNITS, WIDEST_RANGE, SPREAD_POWER = 20.0, 4.0, 0.25
 
 
 class Reduction(Struct, frozen=True):
@@ -58,12 +53,13 @@ class Reduction(Struct, frozen=True):
 def fit_reduction(sample: Block, settings: Settings, writer: ArrayWriter) -> Reduction:
     """Choose a view's scaling by its kind, and fit it."""
     dtype, (rows, input_width), by_kind = np.dtype(settings.dtype), sample.shape, settings.scaling == "auto"
-    like_text = bool(by_kind and (sample != 0).sum() <= SPARSE_SHARE * rows * input_width)
-    root = bool(by_kind and sample.min() >= 0)
+    recipe = settings.recipe.scaling
+    like_text = by_kind and is_like_text(sample, recipe)
+    root = bool(by_kind and recipe.square_roots and sample.min() >= 0)
     values, columns = prepare(sample, root, like_text, dtype), None
     if isinstance(values, sparse.csr_array):
         used, counts = np.unique(values.indices, return_counts=True)
-        columns = np.sort(used[np.argsort(-counts, kind="stable")[:MOST_COLUMNS]])
+        columns = np.sort(used[np.argsort(-counts, kind="stable")[: recipe.most_columns]])
         values = values[:, columns]
         mean = offset = values.mean(0, dtype=float)
         variances = (values * values).mean(0, dtype=float) - mean * mean
@@ -76,7 +72,7 @@ def fit_reduction(sample: Block, settings: Settings, writer: ArrayWriter) -> Red
     spreads, varies = np.sqrt(np.maximum(variances, 0)), (ranges > 0) & (variances > 0)
     factors = varies.astype(float)
     if by_kind and not like_text and varies.any():
-        factors[varies] = _column_factors(spreads[varies], ranges[varies].astype(float))
+        factors[varies] = _column_factors(spreads[varies], ranges[varies].astype(float), recipe)
     factors = (factors / (np.linalg.norm(factors * spreads) or 1)).astype(dtype)
 
     basis, width = None, reduced_width(like_text, settings)
@@ -96,21 +92,25 @@ def fit_reduction(sample: Block, settings: Settings, writer: ArrayWriter) -> Red
     )
 
 
+def is_like_text(sample: Block, recipe: ScalingRecipe) -> bool:
+    return bool((sample != 0).sum() <= recipe.sparse_share * sample.shape[0] * sample.shape[1])
+
+
 def reduced_width(like_text: bool, settings: Settings) -> int:
-    return settings.dimensions * (TEXT_WIDTH if like_text else 1)
+    return settings.dimensions * (settings.recipe.scaling.text_width if like_text else 1)
 
 
-def _column_factors(spreads: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+def _column_factors(spreads: np.ndarray, ranges: np.ndarray, recipe: ScalingRecipe) -> np.ndarray:
     """Move the columns' spreads a little closer together, after taking out what looks like their units.
 
     Columns whose ranges differ wildly become z-scores. Others do not, because that would blow up the near-constant
     columns of images and histograms; only a range that dwarfs the rest is cut down.
     """
     low, bulk, high = np.quantile(ranges, [0.1, 0.25, 0.9])
-    if high > MIXED_UNITS * low:
+    if high > recipe.mixed_units * low:
         return 1 / spreads
-    units = np.minimum(WIDEST_RANGE * bulk / ranges, 1)
-    return units / (units * spreads) ** SPREAD_POWER
+    units = np.minimum(recipe.widest_range * bulk / ranges, 1)
+    return units / (units * spreads) ** recipe.spread_power
 
 
 def unit_rows(values: np.ndarray) -> np.ndarray:

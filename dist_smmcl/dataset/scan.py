@@ -14,7 +14,7 @@ from dist_smmcl.dataset.record import id_arrays
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, View
 from dist_smmcl.io.values import Block
-from dist_smmcl.store import ArrayWriter, Ref, SparseRef, digest, fingerprint
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef, content_hash, digest
 
 READ_VALUES = 1 << 24
 WIDE = 128
@@ -89,7 +89,7 @@ def scan(work: Workspace, view: View, size: int, blocks: int, sample: np.ndarray
 
 
 def batch_key(view_keys: Sequence[str], ids: pa.Array | None) -> str:
-    return fingerprint(view_keys, digest(*id_arrays(ids)))
+    return content_hash(view_keys, digest(*id_arrays(ids)))
 
 
 def content_key(collection: Collection, blocks: int, map_parts: Callable[..., Iterable[Any]] = map) -> str:
@@ -124,7 +124,7 @@ def _placement(view: View, size: int, blocks: int) -> tuple[np.ndarray | None, l
 
 
 def _view_key(view: View, rows: np.ndarray | None, digests: Sequence[list[str]]) -> str:
-    return fingerprint(view.name, view.is_graph, digests, None if rows is None else digest(rows))
+    return content_hash(view.name, view.is_graph, digests, None if rows is None else digest(rows))
 
 
 def _digest(values: Block, present: np.ndarray) -> str:

@@ -18,9 +18,6 @@ from dist_smmcl.graph.weights import adaptive_weights, fit_bandwidths, gaussian_
 from dist_smmcl.store import ArrayWriter, Ref, fingerprint
 
 JOINT = "joint"
-ADAPTIVE_ROWS = 5000
-MOST_APPENDED = 1 / 3
-"""Appended rows link to earlier ones, whose lists are not revised. Beyond this share, all rows are searched anew."""
 
 
 class GraphBuilder:
@@ -28,6 +25,7 @@ class GraphBuilder:
 
     def __init__(self, work: Workspace, dataset: Dataset, settings: Settings) -> None:
         self.work, self.dataset, self.settings, self.bounds = work, dataset, settings, dataset.bounds
+        self.recipe = settings.recipe.graph
         self._built: dict[tuple[type, str], Any] = {}
 
     def neighbours(self, view: int | None, count: int) -> Neighbours:
@@ -40,12 +38,14 @@ class GraphBuilder:
                 if view is None and present.all():
                     known = self._inherited("neighbours", Neighbours, count)
                     start = dataset.size - dataset.batches[-1].size if known else 0
-                    if known and known.appended + dataset.size - start <= MOST_APPENDED * dataset.size:
+                    if (
+                        known
+                        and known.appended + dataset.size - start <= settings.recipe.append.most_appended * dataset.size
+                    ):
                         return extend_neighbours(work, dataset.index(), bounds, known, start, writer)
                     return find_neighbours(work, dataset.index(), count, settings, writer)
-                rng = np.random.default_rng(settings.random_state)
                 index = build_index(
-                    work, lambda block: features[block].get()[:, columns], present, bounds, scratch, rng
+                    work, lambda block: features[block].get()[:, columns], present, bounds, scratch, settings
                 )
                 return _by_position(work, index, find_neighbours(work, index, count, settings, scratch), bounds, writer)
 
@@ -55,14 +55,16 @@ class GraphBuilder:
         """Return the graph of a space's own neighbours: the nearest `n_neighbors` of the `count` searched for."""
         settings = self.settings
         key = fingerprint(self._key(view, count), settings.edge_weights)
-        neighbours, k = self.neighbours(view, count), settings.n_neighbors
+        neighbours, k, decay = self.neighbours(view, count), settings.n_neighbors, self.recipe.decay
 
         def build(writer: ArrayWriter) -> Adjacency:
             if settings.edge_weights == "adaptive":
                 return self._adaptive(view, neighbours, writer)
 
             def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
-                return neighbours.ids[block].get()[:, :k], gaussian_weights(neighbours.squared[block].get()[:, :k])
+                return neighbours.ids[block].get()[:, :k], gaussian_weights(
+                    neighbours.squared[block].get()[:, :k], decay
+                )
 
             base = self._inherited("graph", Adjacency, count, settings.edge_weights) if neighbours.appended else None
             return graph_of(self.work, self._name(view), weigh, self.bounds, neighbours.quality, writer, base)
@@ -80,7 +82,7 @@ class GraphBuilder:
     def reranked(self, view: int, count: int) -> Adjacency:
         """Return one view's graph over the `count` neighbours that were found in the joined views."""
         neighbours, features, bounds = self.neighbours(None, count), self.dataset.features, self.bounds
-        columns, k = self._columns(view), self.settings.n_neighbors
+        columns, k, decay = self._columns(view), self.settings.n_neighbors, self.recipe.decay
 
         def build(writer: ArrayWriter) -> Adjacency:
             present = writer.put(self._present(view))
@@ -90,7 +92,7 @@ class GraphBuilder:
                 ids = np.where(has[ids] & has[bounds[block] : bounds[block + 1], None], ids, -1)
                 metric = columns.start, np.ones(columns.stop - columns.start)
                 ids, squared = closest(ids, neighbour_distances(features, bounds, block, ids, metric), k)
-                return ids, gaussian_weights(squared)
+                return ids, gaussian_weights(squared, decay)
 
             base = self._inherited("graph", Adjacency, count, view) if neighbours.appended else None
             return graph_of(self.work, self._name(view), weigh, bounds, Quality("reranked"), writer, base)
@@ -100,19 +102,20 @@ class GraphBuilder:
     def _adaptive(self, view: int | None, neighbours: Neighbours, writer: ArrayWriter) -> Adjacency:
         work, features, bounds, columns = self.work, self.dataset.features, self.bounds, self._columns(view)
         k, rows = self.settings.n_neighbors, np.flatnonzero(self._present(view))
-        size = min(ADAPTIVE_ROWS, (1 << 24) // (k * (columns.stop - columns.start)) + 1)
+        size = min(self.recipe.adaptive_rows, (1 << 24) // (k * (columns.stop - columns.start)) + 1)
         rows = np.random.default_rng(self.settings.random_state).permutation(rows)[:size]
         ids = take(work, lambda block: neighbours.ids[block].get()[:, :k], bounds, rows)
         both = np.column_stack([rows, np.where(ids >= 0, ids, rows[:, None])])
         sample = take(work, lambda block: features[block].get()[:, columns], bounds, both.ravel()).reshape(
             *both.shape, -1
         )
-        metric = columns.start, fit_bandwidths(sample[:, 0], sample[:, 1:])
+        metric = columns.start, fit_bandwidths(sample[:, 0], sample[:, 1:], self.recipe)
+        floor = self.recipe.adaptive_floor
 
         def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
             ids = neighbours.ids[block].get()[:, :k]
             scaled = neighbour_distances(features, bounds, block, ids, metric)
-            return ids, adaptive_weights(scaled, neighbours.squared[block].get()[:, :k])
+            return ids, adaptive_weights(scaled, neighbours.squared[block].get()[:, :k], floor)
 
         return graph_of(work, self._name(view), weigh, bounds, neighbours.quality, writer)
 
@@ -129,7 +132,7 @@ class GraphBuilder:
         return self.work.store.find(kind, fingerprint(key, *variant) if variant else key, record_type)
 
     def _key(self, view: int | None, count: int, dataset_key: str = "") -> str:
-        search = self.settings.n_neighbors, self.settings.recall, self.settings.stretch
+        search = self.settings.n_neighbors, self.settings.recall, self.settings.stretch, self.settings.recipe
         return fingerprint(dataset_key or self.dataset.key, view, count, *search)
 
     def _name(self, view: int | None) -> str:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from dist_smmcl.cluster.blocks import take
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.recipe import GraphRecipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.adjacency import Quality
 from dist_smmcl.dataset.cells import Index
@@ -16,15 +17,8 @@ from dist_smmcl.linalg.grouping import group_by
 from dist_smmcl.linalg.nearest import Nearest, nearest
 from dist_smmcl.store import ArrayWriter, Ref
 
-CANDIDATES = 5000
-"""Rows that each row can be compared with cheaply. A space with no more rows than this is searched exactly."""
-FEWEST_PROBES = 4
-DESCENT_PAYS = 10
-"""pynndescent is tried when cells would take this many times CANDIDATES."""
-SAMPLE, DEPTH = 400, 4
-"""The rows whose neighbours are found exactly, and how many times `n_neighbors` of those, per block."""
-RECALL_MARGIN = 0.02
-"""Covers the error of a recall that is measured on SAMPLE rows."""
+DEPTH = 4
+"""The exact search of a sample keeps this many times `n_neighbors`, to see what fewer cells would find instead."""
 
 
 class Neighbours(Struct, frozen=True):
@@ -42,14 +36,15 @@ class Neighbours(Struct, frozen=True):
 def find_neighbours(work: Workspace, index: Index, count: int, settings: Settings, writer: ArrayWriter) -> Neighbours:
     """Return `count` neighbours per row of the index. Their quality is judged on the first `n_neighbors`.
 
-    The search probes as many cells as the recall needs; beyond CANDIDATES rows, only as many as the stretch needs.
+    The search probes as many cells as the recall needs; where that is costly, only as many as the stretch needs.
     """
+    recipe = settings.recipe.graph
     cells, width = index.centroids.get().shape
     bounds = np.cumsum([0, *(len(ref.get()) for ref in index.cells)]).tolist()
-    if bounds[-1] <= CANDIDATES or settings.recall >= 1:
+    if bounds[-1] <= recipe.candidates or settings.recall >= 1:
         return Neighbours(*_search(work, index, count, cells, writer), Quality("exact"))
 
-    sample = np.random.default_rng(settings.random_state).choice(bounds[-1], SAMPLE, replace=False)
+    sample = np.random.default_rng(settings.random_state).choice(bounds[-1], recipe.recall_rows, replace=False)
     true_squared, probes = _exact_on_sample(work, index, bounds, sample, settings)
 
     def judged(method: Literal["cells", "pynndescent"], ids: list[Ref], squared: list[Ref]) -> Neighbours:
@@ -57,7 +52,10 @@ def find_neighbours(work: Workspace, index: Index, count: int, settings: Setting
         quality = measure(method, found[:, : settings.n_neighbors], true_squared)
         return Neighbours(ids, squared, quality, probes)
 
-    if probes > DESCENT_PAYS * affordable_probes(index, bounds[-1]) and bounds[-1] * width <= MOST_VALUES:
+    if (
+        probes > recipe.descent_pays * affordable_probes(index, bounds[-1], recipe)
+        and bounds[-1] * width <= MOST_VALUES
+    ):
         found = judged(
             "pynndescent", *work.call(lambda: descent_neighbours(index, count, settings.random_state, writer))
         )
@@ -93,9 +91,9 @@ def extend_neighbours(
     )
 
 
-def affordable_probes(index: Index, rows: int) -> int:
-    """Return the number of cells that hold about CANDIDATES of the index's `rows`."""
-    return max(CANDIDATES * len(index.centroids.get()) // rows, FEWEST_PROBES)
+def affordable_probes(index: Index, rows: int, recipe: GraphRecipe) -> int:
+    """Return the number of cells that hold as many of the index's `rows` as are cheap to compare a row with."""
+    return max(recipe.candidates * len(index.centroids.get()) // rows, recipe.fewest_probes)
 
 
 def probe_cells(found: Nearest, index: Index, probes: int, first_block: int = 0) -> None:
@@ -138,6 +136,7 @@ def _exact_on_sample(
 ) -> tuple[np.ndarray, int]:
     """Return the sampled rows' exact squared distances, and the number of cells to probe."""
     queries = take(work, lambda block: index.points[block].get(), bounds, sample)
+    recipe = settings.recipe.graph
     count, twin = settings.n_neighbors, twin_distance(index)
 
     def exact(block: int) -> tuple[np.ndarray, np.ndarray]:
@@ -157,10 +156,10 @@ def _exact_on_sample(
 
     def enough(probes: int) -> bool:
         quality = measure("cells", np.sort(np.where(ranks < probes, squared, beyond), 1)[:, :count], true)
-        near_enough = probes >= affordable_probes(index, bounds[-1]) and quality.stretch < settings.stretch
-        return near_enough or quality.recall >= min(settings.recall + RECALL_MARGIN, 1)
+        near_enough = probes >= affordable_probes(index, bounds[-1], recipe) and quality.stretch < settings.stretch
+        return near_enough or quality.recall >= min(settings.recall + recipe.recall_margin, 1)
 
-    return true, bisect_left(range(len(centroids)), True, lo=min(FEWEST_PROBES, len(centroids)), key=enough)
+    return true, bisect_left(range(len(centroids)), True, lo=min(recipe.fewest_probes, len(centroids)), key=enough)
 
 
 def _search(work: Workspace, index: Index, count: int, probes: int, writer: ArrayWriter) -> tuple[list[Ref], list[Ref]]:

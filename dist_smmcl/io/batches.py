@@ -65,7 +65,7 @@ def matched(
 ) -> Collection:
     """Return rows with their views named and ordered as a model's: by name where it matches, and else in order.
 
-    Named columns are put in the order of the model's `columns`, if those are known and the same ones.
+    Named columns are put in the order of the model's `columns`, if they are the same ones.
     """
     views = [view for view in collection.views if not view.is_graph]
     if not names:
@@ -89,7 +89,7 @@ def matched(
                 f"by their order, {first.origin} is the view {one!r} and {second.origin} is {other!r}, but their names "
                 "suggest the opposite. Swap them, or give each as NAME=FILE."
             )
-    wanted = zip(views, names, columns or [()] * len(names), strict=True)
+    wanted = zip(views, names, columns, strict=True)
     return replace(collection, views=[replace(_in_order(view, order), name=name) for view, name, order in wanted])
 
 

@@ -16,14 +16,42 @@ from dist_smmcl.io.views import View
 
 @dataclass(frozen=True)
 class Graph:
-    """Marks a square matrix as edge weights between the rows."""
+    """Marks a square matrix as edge weights between the rows.
+
+    Parameters
+    ----------
+    adjacency : array-like or sparse matrix of shape (n_samples, n_samples)
+        The weights, none of them negative.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dist_smmcl import SMMCL, Graph
+    >>> two_cliques = np.kron(np.eye(2), np.ones((3, 3)))
+    >>> SMMCL().fit(Graph(two_cliques), [0, -1, -1, 1, -1, -1]).transduction_
+    array([0, 0, 0, 1, 1, 1])
+    """
 
     adjacency: Any
 
 
 @dataclass(frozen=True)
 class Features:
-    """Marks a matrix as features, even if it looks like a graph."""
+    """Marks a matrix as features, even if it looks like a graph.
+
+    Parameters
+    ----------
+    matrix : array-like or sparse matrix of shape (n_samples, n_features)
+        The view.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dist_smmcl import SMMCL, Features
+    >>> square = np.kron(np.eye(25), np.ones((2, 2)) - np.eye(2))
+    >>> SMMCL().fit(Features(square), np.arange(50) % 2).n_features_in_
+    50
+    """
 
     matrix: Any
 

@@ -8,29 +8,27 @@ from msgspec import Struct, structs
 
 from dist_smmcl.adapt.auto import fit_auto
 from dist_smmcl.adapt.domain import BlockReader, Domain, draw_evenly, read_domain
-from dist_smmcl.adapt.kernel import LANDMARKS
 from dist_smmcl.adapt.model import Adaptation
 from dist_smmcl.adapt.paper import fit_paper
 from dist_smmcl.adapt.scaling import scaled_width
-from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.engine import Engine
 from dist_smmcl.cluster.plan import Plan, Shape, block_count, make_plan
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.adaptation_recipe import AdaptationRecipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.ingest import SAMPLE_VALUES, widest
-from dist_smmcl.dataset.joining import Joining
-from dist_smmcl.dataset.record import Batch, Dataset, Segment, id_arrays
+from dist_smmcl.dataset.record import RowIndex, id_arrays
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, Seeds
 from dist_smmcl.io.batches import matched
 from dist_smmcl.jobs.publish import publish, unchanged_run
 from dist_smmcl.learners.scores import Scores, kept_classes
-from dist_smmcl.runs.record import INFERRED, STATUSES, UNREACHED, Run
+from dist_smmcl.runs.record import Run, Status
 from dist_smmcl.store import ArrayWriter, digest, fingerprint
 
-SETTINGS = ("preset", "dtype", "block_rows", "random_state")
+SETTINGS = ("preset", "dtype", "block_rows", "random_state", "recipe")
 """The fields of `Settings` that GSL reads."""
-SOURCE_ROWS, TARGET_ROWS, ROWS_PER_CLASS = 50_000, 15_000, 20
+_PRESETS = {"auto": fit_auto, "paper": fit_paper}
 
 
 class Labelled(Struct, frozen=True):
@@ -56,9 +54,10 @@ class _Shape(Shape):
 
 def plan_adaptation(source: Collection, target: Collection, classes: int, settings: Settings, engine: Engine) -> Plan:
     """Return the memory plan, or refuse a job that cannot fit."""
-    width = sum(scaled_width(view.shape[1], len(source.views)) for view in source.views)
-    drawn = sum(_sample_sizes(source, target, classes))
-    sampled = drawn * max(widest(source), widest(target), (width + LANDMARKS) // 2 + 2 * classes)
+    recipe = settings.recipe.adaptation
+    width = sum(scaled_width(view.shape[1], len(source.views), recipe) for view in source.views)
+    drawn = sum(_sample_sizes(source, target, classes, recipe))
+    sampled = drawn * max(widest(source), widest(target), (width + recipe.landmarks) // 2 + 2 * classes)
     largest, itemsize = max(source.size, target.size), np.dtype(settings.dtype).itemsize
     shape = _Shape(largest, block_count(largest, settings.block_rows), width, sampled, classes, 0, 0, 0, itemsize)
     return make_plan(shape, engine.capacity)
@@ -74,18 +73,17 @@ def adapt(work: Workspace, source: Collection, seeds: Seeds, target: Collection,
 
     def finalize_run(writer: ArrayWriter) -> Run:
         reached = labelled.verdicts()[0] >= 0
-        dataset = _rows_alone(key, target, labelled.bounds, ids, writer)
         return Run(
             key=key,
             settings=settings,
-            dataset=dataset,
+            dataset=RowIndex(np.diff(labelled.bounds).tolist(), list(map(writer.put, ids))),
             classes=names,
             scores=labelled.scores,
-            status=writer.put(np.where(reached, STATUSES.index(INFERRED), STATUSES.index(UNREACHED)).astype(np.int8)),
+            status=writer.put(np.where(reached, Status.INFERRED, Status.UNREACHED).astype(np.int8)),
             rounds=writer.put(np.where(reached, 1, -1).astype(np.int32)),
             support=writer.put(reached.astype(np.float32)),
             audit=writer.put(np.zeros(0, np.int64)),
-            view_weights=dataset.features,
+            view_weights=[],
             graphs={},
             history=[],
             estimate=None,
@@ -111,7 +109,7 @@ def label_target(work: Workspace, source: Collection, seeds: Seeds, target: Coll
     target, classes, rng = _checked(source, target), len(seeds.classes), np.random.default_rng(settings.random_state)
     labels = np.full(source.size, -1, np.int16)
     labels[seeds.rows] = seeds.codes
-    counts = _sample_sizes(source, target, classes)
+    counts = _sample_sizes(source, target, classes, settings.recipe.adaptation)
     samples = seeds.rows[draw_evenly(seeds.codes, counts[0], rng)], np.sort(rng.choice(target.size, counts[1], False))
     with work.scratch() as scratch:
         with work.timed("read"):
@@ -151,38 +149,20 @@ def _checked(source: Collection, target: Collection) -> Collection:
     return matched(target, names, widths, [view.columns for view in source.views], "GSL")
 
 
-def _sample_sizes(source: Collection, target: Collection, classes: int) -> list[int]:
+def _sample_sizes(source: Collection, target: Collection, classes: int, recipe: AdaptationRecipe) -> list[int]:
     return [
-        min(each.size, max(min(wanted, SAMPLE_VALUES // widest(each)), ROWS_PER_CLASS * classes))
-        for each, wanted in ((source, SOURCE_ROWS), (target, TARGET_ROWS))
+        min(each.size, max(min(wanted, SAMPLE_VALUES // widest(each)), recipe.rows_per_class * classes))
+        for each, wanted in ((source, recipe.source_rows), (target, recipe.target_rows))
     ]
 
 
 def _fit(
     work: Workspace, source: Domain, labels: np.ndarray, target: Domain, settings: Settings, writer: ArrayWriter
 ) -> Adaptation:
-    if settings.preset == "paper":
-        model = fit_paper(work, source, labels, target, settings, writer)
-    else:
-        model = work.call(partial(fit_auto, source.drawn, labels[source.drawn.rows], target.drawn, settings, writer))
+    model = _PRESETS[settings.preset](work, source, labels, target, settings, writer)
     return structs.replace(model, column_names=[list(each.view.columns) for each in target.scans])
 
 
 def _score_block(model: Adaptation, kept: int, writer: ArrayWriter, read: BlockReader) -> Scores:
     features, present = read()
     return Scores.of(model.probabilities_of(model.scores(features), present).astype(np.float32), kept, writer)
-
-
-def _rows_alone(key: str, target: Collection, bounds: list[int], ids: list[np.ndarray], writer: ArrayWriter) -> Dataset:
-    """Return a data set with the target's rows and ids, in the user's order, and no features."""
-    sizes, nothing = np.diff(bounds).tolist(), writer.put(np.zeros((0, 0), np.float32))
-    segment = Segment(
-        sizes=sizes,
-        rows=[writer.put(np.arange(rows.start, rows.stop, dtype=np.int32)) for rows in spans(bounds)],
-        features=[writer.put(np.zeros((size, 0), np.float32)) for size in sizes],
-        cells=[],
-        present=[writer.put(np.zeros((size, 0), bool)) for size in sizes],
-        ids=[writer.put(part) for part in ids],
-    )
-    batch = Batch(key, target.size, len(sizes), list(target.files))
-    return Dataset(key, {}, [], [], Joining([], [], [], [], [], nothing), nothing, [segment], [], batches=[batch])

@@ -10,7 +10,7 @@ from dist_smmcl.cluster.engine import Engine
 from dist_smmcl.cluster.plan import Plan, Shape, block_count, make_plan
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.curriculum.methods import build_problem, run_method
+from dist_smmcl.curriculum.methods import build_problem, method_of, run_method
 from dist_smmcl.dataset.append import Addition, append, catch_up
 from dist_smmcl.dataset.ingest import ingest, reduction_settings, sample_rows, widest
 from dist_smmcl.dataset.record import Dataset
@@ -19,8 +19,8 @@ from dist_smmcl.dataset.view_selection import select_views
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, Seeds
 from dist_smmcl.jobs.publish import publish, stored_dataset, unchanged_run
-from dist_smmcl.learners.cross_validation import without
 from dist_smmcl.learners.priors import Priors, add_priors
+from dist_smmcl.learners.problem import without
 from dist_smmcl.runs.diff import Gate
 from dist_smmcl.runs.finalize import Known, finalize_run
 from dist_smmcl.runs.record import Run
@@ -38,20 +38,26 @@ def plan_job(data: Data, classes: int, settings: Settings, engine: Engine, shard
         width = sum(
             min(view.shape[1], reduced_width(view.sparse, settings)) for view in data.views if not view.is_graph
         )
-        sampled = sample_rows(data, blocks) * widest(data)
+        sampled = sample_rows(data, blocks, settings) * widest(data)
         edges = sum(view.read(0, data.size)[0].size for view in data.views if view.is_graph)
     else:
         stored = data.dataset if isinstance(data, Addition) else data
         blocks = blocks if isinstance(data, Addition) else len(stored.segments[0].sizes)
         views, width, sampled = len(stored.view_weights()), sum(each.width for each in stored.reductions), 0
         edges = sum(len(each.data.get()) for graph in stored.given for each in graph.weights)
-    columns, itemsize = classes * (2 if edges else 1), np.dtype(settings.dtype).itemsize
-    if settings.preset == "paper":
+    method, columns = method_of(settings), classes * (2 if edges else 1)
+    if method.per_view:
         columns = max(classes * views, 2 * min(settings.probes, data.size))
-    if settings.preset == "paper" or settings.method == "poisson":
-        itemsize = 8  # their singular systems are solved in float64
+    itemsize = 8 if method.singular else np.dtype(settings.dtype).itemsize
     shape = Shape(data.size, blocks, width, sampled, columns, views + 1, settings.n_neighbors, edges, itemsize)
     return make_plan(shape, engine.capacity, shard_rows)
+
+
+def plan_review(run: Run, engine: Engine) -> Plan:
+    """Return the memory plan for further work on a finished run."""
+    if isinstance(run.dataset, Dataset):
+        return plan_job(run.dataset, len(run.classes), run.settings, engine)
+    return make_plan(Shape(run.dataset.size, len(run.scores), 0, 0, 0, 0, 0, 0, 0), engine.capacity)
 
 
 def label(
@@ -73,7 +79,7 @@ def label(
     labels[seeds.rows] = seeds.codes
     training, prior_weights = without(labels, seeds.rows[seeds.audit]), None
     if priors is not None:
-        training, prior_weights = add_priors(training, *priors.for_rows(data.size, names))
+        training, prior_weights = add_priors(training, *priors.for_rows(data.size, names), settings.recipe.priors)
     if len(taught := np.unique(training[training >= 0])) < 2:
         raise InputError("the source predicts only one class for these rows. Give seeds of another with --labels.")
     shares = None if class_shares is None else _shares(class_shares, [names[code] for code in taught])
@@ -98,7 +104,7 @@ def label(
         None if prior_weights is None else _placed(prior_weights, positions),
     )
     del positions  # the driver's memory is a few numbers per row
-    selected = select_views(work, dataset, training, settings.random_state)
+    selected = select_views(work, dataset, training, settings)
     problem = build_problem(work, selected, settings, training, len(taught), shares, prior_weights)
     solved = run_method(work, problem)
     run = work.stage("result", key, Run, lambda writer: finalize_run(work, key, problem, solved, known, priors, writer))
@@ -120,9 +126,9 @@ def check_job(data: Data, seeds: Seeds, settings: Settings, gate: Gate | None) -
 def _dataset_of(work: Workspace, data: Data, settings: Settings) -> Dataset:
     if not isinstance(data, Collection):
         return append(work, data, settings) if isinstance(data, Addition) else data.ingested or data
-    if work.store is None or not work.store.latest():
+    if work.store is None or not work.store.latest() or (stored := stored_dataset(work.store)) is None:
         return ingest(work, data, settings)
-    dataset = catch_up(work, stored_dataset(work.store), data, settings)
+    dataset = catch_up(work, stored, data, settings)
     # The files may have moved since their rows were stored.
     batches = [structs.replace(batch, files=list(data.files) or batch.files) for batch in dataset.batches]
     return structs.replace(dataset, batches=batches)

@@ -5,7 +5,7 @@ import time
 from msgspec import structs
 
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.config.settings import Settings
+from dist_smmcl.config.settings import SETTINGS
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.errors import HeldBack, StoreError
 from dist_smmcl.runs.diff import Gate
@@ -14,10 +14,14 @@ from dist_smmcl.store import HELD, Store
 from dist_smmcl.store.pruning import REUSABLE
 
 
-def stored_dataset(store: Store) -> Dataset:
-    """Return the rows of the latest run, with any that a run which was held back has appended since."""
+def stored_dataset(store: Store) -> Dataset | None:
+    """Return the rows of the latest run, with any that a run which was held back has appended since.
+
+    Return None if the latest run is an adaptation, which keeps no features.
+    """
     latest, held = store.run(Run), store.read(store.path_of(HELD), Run)
-    return held.dataset if held is not None and held.dataset.continues(latest.dataset) else latest.dataset
+    newest = held if held is not None and _continues(held, latest) else latest
+    return newest.dataset if isinstance(newest.dataset, Dataset) else None
 
 
 def unchanged_run(work: Workspace, key: str) -> Run | None:
@@ -39,7 +43,7 @@ def publish(work: Workspace, run: Run, gate: Gate | None = None, continues: bool
     while True:
         if number := store.latest():
             latest = store.run(Run, number)
-            if continues and not run.dataset.continues(latest.dataset):
+            if continues and not _continues(run, latest):
                 raise StoreError(f"another job changed the rows of {store.location} meanwhile. Run this one again.")
             if gate is not None and (objections := gate.objections(latest, run)):
                 store.hold(run)
@@ -54,14 +58,21 @@ def publish(work: Workspace, run: Run, gate: Gate | None = None, continues: bool
             return run
 
 
+def _continues(run: Run, earlier: Run) -> bool:
+    both = run.dataset, earlier.dataset
+    return isinstance(both[0], Dataset) and isinstance(both[1], Dataset) and both[0].continues(both[1])
+
+
 def _surprises(latest: Run, run: Run, number: int) -> list[str]:
     """Say what a new run lacks or does differently, in case that was not meant."""
     notes = []
     if (fewer := latest.dataset.size - run.dataset.size) > 0:
         notes.append(f"These views have {fewer:,} rows fewer than run {number}.")
-    pairs = {name: [getattr(each.settings, name) for each in (latest, run)] for name in Settings.__struct_fields__}
+    pairs = {name: [getattr(each.settings, name) for each in (latest, run)] for name in SETTINGS}
     if changed := [f"{name} was {before}" for name, (before, after) in pairs.items() if before != after]:
         notes.append(f"The settings differ from run {number}, in which {', '.join(changed)}.")
+    if (latest.algorithm, latest.settings.recipe) != (run.algorithm, run.settings.recipe):
+        notes.append(f"Run {number} was made by another version or recipe of the algorithm, so some labels may differ.")
     if latest.priors is not None and run.priors is None:
-        notes.append(f"Run {number} had soft seeds from a source, and this one has none.")
+        notes.append(f"Run {number} had priors from a source, and this one has none.")
     return notes

@@ -128,7 +128,7 @@ def _from_store(request: Request) -> tuple[job.Data, Priors | None]:
     with store_failures(request.store):
         store = Store(request.store)
         latest, dataset = store.run(Run), stored_dataset(store)
-        if latest.adaptation is not None:
+        if dataset is None:
             raise InputError(
                 "the store's latest run is an adaptation, which keeps no views. Give all rows as --view, with --source."
             )

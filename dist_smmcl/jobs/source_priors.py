@@ -1,4 +1,4 @@
-"""Labelling with the help of a labelled source domain: GSL's confident predictions become soft seeds."""
+"""Labelling with the help of a labelled source domain: GSL's confident predictions become priors."""
 
 from dataclasses import dataclass, replace
 

@@ -1,28 +1,42 @@
-"""The default's last learners and their fusion, in the form that labels rows which were not in the run."""
+"""The default's last models and their fusion, in the form that labels rows which were not in the run."""
 
 import numpy as np
 from msgspec import Struct
 
-from dist_smmcl.learners.ensemble import DOUBT
-from dist_smmcl.learners.fusion import softmax
-from dist_smmcl.learners.kernel_ridge import StoredRidge
-from dist_smmcl.store import Ref
+from dist_smmcl.learners.ensemble import Models
+from dist_smmcl.learners.fusion import Fusion
+from dist_smmcl.learners.kernel_ridge import RidgePredictor
+from dist_smmcl.learners.projection import StoredMetric
+from dist_smmcl.learners.propagation import VotePredictor
+from dist_smmcl.linalg.nystrom import Metric
+from dist_smmcl.store import ArrayWriter, Ref
+
+AnyPredictor = RidgePredictor | VotePredictor
+"""The kinds that a store can hold."""
 
 
 class InductiveModel(Struct, frozen=True):
-    ridge: StoredRidge
-    ridge_weight: float
-    graph_weight: float
+    predictors: dict[str, AnyPredictor]
+    fusion: Fusion
     bias: Ref
-    inverse_temperature: float
+    metric: StoredMetric
+    """Under which a new row's neighbours are ranked."""
     classes: Ref | None = None
     """The run's number for each class, once there is a run."""
 
-    def fuse(self, points: np.ndarray, votes: np.ndarray) -> np.ndarray:
-        """Return probabilities. The `votes` of a row's neighbours, which sum to 1, stand in for the graph's learner."""
+    @classmethod
+    def of(
+        cls, models: Models, fusion: Fusion, bias: np.ndarray, metric: Metric, writer: ArrayWriter
+    ) -> InductiveModel:
+        predictors: dict = {
+            name: each.predictor.written(writer) for name, each in models.by_name.items() if each.predictor
+        }
+        return cls(predictors, fusion, writer.put(bias), StoredMetric.of(metric, writer))
+
+    def probabilities(self, points: np.ndarray, votes: np.ndarray) -> np.ndarray:
+        """Return (rows, classes). The `votes` of a row's neighbours sum to 1; without any, the row is all zero."""
         taught = slice(None) if self.classes is None else self.classes.get()
-        fused = self.ridge_weight * self.ridge.get()(points) + self.bias.get()
-        fused += self.graph_weight * np.log(votes[:, taught] + DOUBT / fused.shape[1])
+        scores = {name: predictor.load()(points, votes[:, taught]) for name, predictor in self.predictors.items()}
         probabilities = np.zeros_like(votes)
-        probabilities[:, taught] = softmax(self.inverse_temperature * fused) * votes.any(1, keepdims=True)
+        probabilities[:, taught] = self.fusion.probabilities(scores, self.bias.get()) * votes.any(1, keepdims=True)
         return probabilities

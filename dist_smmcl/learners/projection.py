@@ -1,57 +1,81 @@
-"""The guide of the metric between rounds: a shrunk linear discriminant projection, fitted on the learned rows."""
+"""The geometry of a later round: the features beside an LDA projection that is fitted on the learned rows."""
 
-from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
-from scipy import linalg
+from msgspec import Struct
 
-from dist_smmcl.linalg.grouping import group_sums
+from dist_smmcl.cluster.blocks import by_block
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.graph.build import graph_of
+from dist_smmcl.graph.distances import closest, neighbour_distances
+from dist_smmcl.graph.laplacian import combine
+from dist_smmcl.graph.weights import gaussian_weights
+from dist_smmcl.learners.problem import Problem
+from dist_smmcl.learners.protocol import Geometry, TrainingLabels
+from dist_smmcl.linalg.lda import LDA, Moments
+from dist_smmcl.linalg.nystrom import Metric
+from dist_smmcl.store import ArrayWriter, Ref
 
-SHRINKAGE = 0.7
-GUIDE_SHARE, GUIDE_WIDTH = 0.5, 64
+LEAST_SCATTER = 0.02
+"""Of a total variance of 1. It keeps the covariance definite when every class has one row."""
 
 
-@dataclass(frozen=True)
-class Moments:
-    """Weighted sums over labelled rows. Those of different blocks add."""
-
-    mass: np.ndarray
-    sums: np.ndarray
-    gram: np.ndarray
+class StoredMetric(Struct, frozen=True):
+    projection: Ref | None
+    plain: float
 
     @classmethod
-    def of(cls, points: np.ndarray, labels: np.ndarray, weights: np.ndarray, classes: int) -> Moments:
-        weights = weights.astype(points.dtype)
-        rooted = points * np.sqrt(weights)[:, None]
-        return cls(
-            np.bincount(labels, weights, classes), group_sums(points, labels, classes, weights), rooted.T @ rooted
-        )
+    def of(cls, metric: Metric, writer: ArrayWriter) -> StoredMetric:
+        return cls(None if metric.projection is None else writer.put(metric.projection), metric.plain)
 
-    def __add__(self, other: Moments) -> Moments:
-        return Moments(self.mass + other.mass, self.sums + other.sums, self.gram + other.gram)
-
-    def whitened(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the Cholesky factor L of the shrunk within-class covariance, and L⁻¹ times the class means."""
-        means = self.sums / np.maximum(self.mass, 1e-9)[:, None]
-        within = (self.gram - means.T @ self.sums) / max(self.mass.sum(), 1e-9)
-        # The constant keeps it definite when every class has one row. Features have a total variance of 1.
-        within[np.diag_indices_from(within)] += SHRINKAGE * (np.trace(within) + 0.02) / len(within)
-        factor = linalg.cholesky(within, lower=True, check_finite=False)
-        return factor, linalg.solve_triangular(factor, means.T, lower=True, check_finite=False)
+    def get(self) -> Metric:
+        return Metric(None if self.projection is None else self.projection.get(), self.plain)
 
 
-def fit_projection(moments: Moments, sample: np.ndarray) -> np.ndarray:
-    """Return the projection P that best separates the classes, scaled so that x·P has a variance of GUIDE_SHARE.
-
-    The guided squared distance is (1 − GUIDE_SHARE)·‖Δx‖² + ‖Δx·P‖².
-    """
-    factor, means = moments.whitened()
-    centred = means - means.mean(1, keepdims=True)
-    width = min(centred.shape[1] - 1, GUIDE_WIDTH)
-    if centred.shape[1] < len(centred):
-        directions = linalg.svd(centred, full_matrices=False, lapack_driver="gesvd", check_finite=False)[0][:, :width]
-    else:
-        directions = np.linalg.eigh(centred @ centred.T)[1][:, ::-1][:, :width]
-    projection = linalg.solve_triangular(factor.T, directions, check_finite=False)
+def projected_geometry(
+    work: Workspace, problem: Problem, training: TrainingLabels, sample: np.ndarray, writer: ArrayWriter
+) -> Geometry:
+    """Fit the projection, and re-rank each row's known neighbours under it. `sample` has random rows' features."""
+    dataset, neighbours, recipe = problem.dataset, problem.graphs.neighbours, problem.recipe.projection
+    assert neighbours is not None
+    lda = LDA.fit(
+        _moments(work, problem, training), recipe.shrinkage, recipe.shrinkage * LEAST_SCATTER / sample.shape[1]
+    )
+    projection = lda.projection(recipe.width)
     variance = max(float((sample @ projection).var(0).sum()), 1e-12)
-    return np.ascontiguousarray(projection * (GUIDE_SHARE / variance) ** 0.5, sample.dtype)
+    projection = np.ascontiguousarray(projection * (recipe.share / variance) ** 0.5, sample.dtype)
+    bounds, count, decay = dataset.bounds, problem.settings.n_neighbors, problem.recipe.graph.decay
+
+    def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
+        ids = neighbours.ids[block].get()
+        along = neighbour_distances(projected, bounds, block, ids, (0, np.ones(projection.shape[1])))
+        ids, squared = closest(ids, (1 - recipe.share) * neighbours.squared[block].get() + along, count)
+        return ids, gaussian_weights(squared, decay)
+
+    with work.scratch() as scratch:
+        projected = work.map(lambda block: scratch.put(block.get() @ projection), dataset.features)
+        reranked = graph_of(work, "projected", weigh, bounds, neighbours.quality, writer)
+    return Geometry(combine(work, [reranked, *dataset.given], writer), Metric(projection, 1 - recipe.share))
+
+
+def _moments(work: Workspace, problem: Problem, training: TrainingLabels) -> Moments:
+    """Sum over the seeds and a sample of each class's learned rows, weighted to stand for them all."""
+    dataset, classes, recipe = problem.dataset, problem.classes, problem.recipe.projection
+    taught = np.flatnonzero((training.labels >= 0) & dataset.present().any(1))
+    labels = training.labels[taught]
+    strata = 2 * labels + training.is_seed[taught]
+    quota = max(recipe.rows / classes, recipe.rows_per_class)
+    chances = np.minimum(quota / np.maximum(np.bincount(strata), 1), 1).astype(np.float32)[strata]
+    kept = problem.random_keys()[taught] < chances
+    rows, labels = taught[kept], labels[kept]
+    weights = training.weights[rows] / chances[kept]
+
+    def block_moments(block: Ref, part: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Moments:
+        own, labels, weights = part
+        return Moments.of(block.get()[own], labels, weights, classes)
+
+    blocks = zip(by_block(rows, dataset.bounds), dataset.bounds, strict=False)
+    parts = [(rows[own] - start, labels[own], weights[own]) for own, start in blocks]
+    return reduce(add, work.map(block_moments, dataset.features, parts))

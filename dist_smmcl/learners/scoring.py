@@ -4,33 +4,32 @@ import numpy as np
 
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.learners.cross_validation import CrossValidation
-from dist_smmcl.learners.ensemble import Learners
-from dist_smmcl.learners.fusion import class_bias, softmax
+from dist_smmcl.learners.ensemble import Models
+from dist_smmcl.learners.fusion import Fusion, class_bias
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.scores import FEWEST_KEPT, Scores, kept_classes
+from dist_smmcl.linalg.stacking import softmax
 from dist_smmcl.linalg.top import top_columns
 from dist_smmcl.store import ArrayWriter, Ref
 
-BIAS_ROWS = 10_000
-
 
 def fuse_scores(
-    work: Workspace, problem: Problem, learners: Learners, validation: CrossValidation, final: bool, writer: ArrayWriter
+    work: Workspace, problem: Problem, models: Models, fusion: Fusion, final: bool, writer: ArrayWriter
 ) -> tuple[list[Scores], np.ndarray]:
     """Return the scores, and the term that balanced each class.
 
     If `final` they are calibrated probabilities. Before that, the teachers need only the top few, among themselves.
     """
-    classes, size, inverse_temperature = problem.classes, problem.dataset.size, validation.inverse_temperature
+    classes, size, inverse_temperature = problem.classes, problem.dataset.size, fusion.inverse_temperature
     kept = kept_classes(size, classes) if final else min(FEWEST_KEPT, classes)
-    weights = np.array(validation.weights[: 1 + len(learners.potentials)], problem.settings.dtype)
+    weights = models.in_order(fusion.weights).astype(problem.settings.dtype)
+    recipe = problem.recipe.fusion
 
-    def fuse(scores: np.ndarray, mass: np.ndarray, nearest_seed: np.ndarray) -> tuple[np.ndarray, ...]:
+    def fuse(scores: np.ndarray, reached: np.ndarray, nearest_seed: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return the top classes, their fused scores, and the probability that they hold together."""
         fused = np.tensordot(weights, scores, 1)
         # Where CG stopped before any label arrived, only the path to the nearest seed is evidence.
-        far = np.flatnonzero((mass == 0) & (nearest_seed >= 0))
+        far = np.flatnonzero(~reached & (nearest_seed >= 0))
         fused[far], fused[far, nearest_seed[far]] = 0, np.log(2 * classes) / inverse_temperature
         top, values = top_columns(fused, kept)
         share = (nearest_seed >= 0).astype(fused.dtype)
@@ -39,9 +38,9 @@ def fuse_scores(
         return top, values, share
 
     def fuse_block(block: int, nearest_seed: np.ndarray) -> tuple[list[Ref], np.ndarray, np.ndarray]:
-        chunks = [fuse(scores, mass, nearest_seed[rows]) for rows, scores, mass in learners.score(block)]
+        chunks = [fuse(scores, reached, nearest_seed[rows]) for rows, scores, reached in models.score(block)]
         top, values, share = (np.concatenate(column) for column in zip(*chunks, strict=True))
-        sample = np.flatnonzero(nearest_seed >= 0)[:: -(-size // BIAS_ROWS)]
+        sample = np.flatnonzero(nearest_seed >= 0)[:: -(-size // recipe.balance_rows)]
         return [scratch.put(array, cached=False) for array in (top, values, share)], top[sample], values[sample]
 
     def balance_block(refs: list[Ref]) -> Scores:
@@ -56,5 +55,7 @@ def fuse_scores(
         nearest = [problem.hops.nearest_seed[rows] for rows in spans(problem.dataset.bounds)]
         fused, top, values = zip(*work.map(fuse_block, range(len(nearest)), nearest), strict=True)
         counts = np.bincount(problem.seeds[problem.seeds >= 0], minlength=classes)
-        bias = class_bias(np.concatenate(top), np.concatenate(values), counts, problem.shares).astype(weights.dtype)
+        bias = class_bias(np.concatenate(top), np.concatenate(values), counts, problem.shares, recipe).astype(
+            weights.dtype
+        )
         return work.map(balance_block, fused), bias

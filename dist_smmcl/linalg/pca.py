@@ -4,7 +4,9 @@ import numpy as np
 from scipy import linalg, sparse
 
 OVERSAMPLING, POWER_STEPS = 16, 2
+"""Halko's advice for a slowly falling spectrum."""
 EXACT_WIDTH = 512
+"""Up to this many columns, the exact decomposition is as fast."""
 
 
 def principal_directions(

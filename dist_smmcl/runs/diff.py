@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from dist_smmcl.io import arrow
 from dist_smmcl.io.ids import find_rows
-from dist_smmcl.learners.support import LOW_SUPPORT
 from dist_smmcl.runs.export import acceptance_threshold
 from dist_smmcl.runs.listing import listing
 from dist_smmcl.runs.record import Run
@@ -81,7 +80,9 @@ class Diff:
         threshold = np.inf if min_precision is None else acceptance_threshold(self.before.run, min_precision)
         accepted = self.before.confidence >= threshold
         if np.isinf(threshold):  # a row with little support may be of a class that is only now getting a seed
-            accepted = (self.before.confidence >= CONFIDENT) & (self.before.support >= LOW_SUPPORT)
+            accepted = (self.before.confidence >= CONFIDENT) & (
+                self.before.support >= self.before.run.settings.recipe.support.low
+            )
         accepted &= self.before.inferred
         accepted[self._old[self.after.is_seed[self._new]]] = False
         return int(accepted.sum() - accepted[self._old[~self._differs]].sum()), int(accepted.sum())

@@ -9,7 +9,7 @@ import pyarrow as pa
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
-from dist_smmcl.runs.record import INFERRED, SEED, STATUSES, Run
+from dist_smmcl.runs.record import Run, Status
 from dist_smmcl.runs.rows import Rows
 
 TOP_CLASSES = 3
@@ -22,7 +22,7 @@ def table_chunks(run: Run, min_precision: float | None = None) -> Iterator[pa.Re
     rows, views = Rows(run), list(run.dataset.view_weights())
     classes = np.concatenate([block.classes.get()[:, :TOP_CLASSES].copy() for block in run.scores])
     probabilities = np.concatenate([block.probabilities.get()[:, :TOP_CLASSES].copy() for block in run.scores])
-    weights = np.concatenate([block.get() for block in run.view_weights])
+    weights = np.concatenate([block.get() for block in run.view_weights]) if views else np.zeros((run.dataset.size, 0))
     rounds = run.rounds.get()
     audit = np.zeros(run.dataset.size, bool)
     audit[run.audit.get()] = True
@@ -64,4 +64,4 @@ def acceptance_threshold(run: Run, min_precision: float) -> float:
 
 
 def accepted(status: np.ndarray, confidence: np.ndarray, threshold: float) -> np.ndarray:
-    return (status == STATUSES.index(SEED)) | (status == STATUSES.index(INFERRED)) & (confidence >= threshold)
+    return (status == Status.SEED) | (status == Status.INFERRED) & (confidence >= threshold)

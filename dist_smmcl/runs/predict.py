@@ -1,4 +1,4 @@
-"""Labels for new rows from a finished run: a vote of their nearest rows, fused with the run's ridge model."""
+"""Labels for new rows from a finished run: a vote of their nearest rows, fused with the run's models."""
 
 from collections.abc import Iterator
 
@@ -6,19 +6,18 @@ import numpy as np
 import pyarrow as pa
 
 from dist_smmcl.cluster.blocks import by_block, spans
-from dist_smmcl.curriculum.methods import CANDIDATES_PER_NEIGHBOUR
 from dist_smmcl.dataset.ingest import reduce_whole
+from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.graph.distances import closest, pair_distances
 from dist_smmcl.graph.neighbours import affordable_probes, probe_cells
 from dist_smmcl.graph.weights import gaussian_weights
 from dist_smmcl.io import Collection, arrow
-from dist_smmcl.learners.kernel_ridge import LANDMARKS
-from dist_smmcl.learners.projection import GUIDE_SHARE
 from dist_smmcl.learners.scores import normalised, spread
 from dist_smmcl.linalg.nearest import Nearest
+from dist_smmcl.linalg.nystrom import PLAIN
 from dist_smmcl.linalg.top import top_columns
 from dist_smmcl.runs.export import TOP_CLASSES, label_columns
-from dist_smmcl.runs.record import INFERRED, STATUSES, UNREACHED, Run
+from dist_smmcl.runs.record import STATUSES, Run, Status
 
 CHUNK_VALUES = 1 << 24
 
@@ -28,19 +27,24 @@ def predict_probabilities(run: Run, rows: Collection) -> Iterator[np.ndarray]:
     if run.adaptation is not None:
         yield run.adaptation.probabilities(rows)
         return
-    dataset = run.dataset
+    dataset, recipe = run.dataset, run.settings.recipe
+    assert isinstance(dataset, Dataset)
     views = dataset.matched(rows).views
     reduced, masks = zip(
         *(reduce_whole(*each, rows.size) for each in zip(views, dataset.reductions, strict=True)), strict=True
     )
     present = np.stack(masks, 1)
 
-    for chunk in spans([*range(0, rows.size, CHUNK_VALUES // max(len(run.classes), LANDMARKS)), rows.size]):
+    for chunk in spans(
+        [*range(0, rows.size, CHUNK_VALUES // max(len(run.classes), recipe.ridge.landmarks)), rows.size]
+    ):
         # In float32, a matrix product's rounding would make a row's result depend on the rest of its batch.
         points = dataset.joining.apply([view[chunk].astype(float) for view in reduced], present[chunk])
-        neighbours, squared = _neighbours(run, points)
-        votes = _vote(run, neighbours, gaussian_weights(squared) * present[chunk].any(1, keepdims=True))
-        yield votes if run.inductive_model is None else run.inductive_model.fuse(points, votes)
+        neighbours, squared = _neighbours(run, dataset, points)
+        votes = _vote(
+            run, neighbours, gaussian_weights(squared, recipe.graph.decay) * present[chunk].any(1, keepdims=True)
+        )
+        yield votes if run.inductive_model is None else run.inductive_model.probabilities(points, votes)
 
 
 def prediction_chunks(run: Run, rows: Collection) -> Iterator[pa.RecordBatch]:
@@ -49,30 +53,25 @@ def prediction_chunks(run: Run, rows: Collection) -> Iterator[pa.RecordBatch]:
     for probabilities in predict_probabilities(run, rows):
         chunk = slice(start, start := start + len(probabilities))
         first, others = label_columns(*top_columns(probabilities, min(TOP_CLASSES, len(names))), names)
-        status = np.where(probabilities.any(1), STATUSES.index(INFERRED), STATUSES.index(UNREACHED))
+        status = np.where(probabilities.any(1), Status.INFERRED, Status.UNREACHED)
         ids = np.arange(chunk.start, chunk.stop) if rows.ids is None else rows.ids[chunk]
         yield arrow.record_batch({"id": ids, **first, "status": arrow.named(status, statuses), **others})
 
 
-def _neighbours(run: Run, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the positions and squared distances of the nearest rows, under the run's guided metric if it has one."""
-    dataset, index, count = run.dataset, run.dataset.index(), run.settings.n_neighbors
-    projection = None if run.inductive_model is None else run.inductive_model.ridge.get().kernel.projection
-    found = Nearest(
-        points.astype(run.settings.dtype), count if projection is None else CANDIDATES_PER_NEIGHBOUR * count
-    )
-    probe_cells(found, index, affordable_probes(index, dataset.size))
-
-    def in_metric(rows: np.ndarray) -> np.ndarray:
-        return rows if projection is None else np.hstack([(1 - GUIDE_SHARE) ** 0.5 * rows, rows @ projection])
-
-    own, squared = in_metric(points), np.full(found.ids.shape, np.inf)
+def _neighbours(run: Run, dataset: Dataset, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions and squared distances of the nearest rows, under the metric of the run's last round."""
+    index, count, recipe = dataset.index(), run.settings.n_neighbors, run.settings.recipe.graph
+    metric = PLAIN if run.inductive_model is None else run.inductive_model.metric.get()
+    candidates = count if metric.projection is None else recipe.candidates_per_neighbour * count
+    found = Nearest(points.astype(run.settings.dtype), candidates)
+    probe_cells(found, index, affordable_probes(index, dataset.size, recipe))
+    own, squared = metric.embedded(points), np.full(found.ids.shape, np.inf)
     for block, start, edges in zip(
         dataset.features, dataset.bounds, by_block(found.ids.ravel(), dataset.bounds), strict=False
     ):
         if len(edges):
             needed, place = np.unique(found.ids.ravel()[edges] - start, return_inverse=True)
-            theirs = in_metric(block.get()[needed].astype(float))
+            theirs = metric.embedded(block.get()[needed].astype(float))
             squared.ravel()[edges] = pair_distances(
                 own, theirs, edges // squared.shape[1], place, 0, np.ones(own.shape[1])
             )

@@ -1,19 +1,30 @@
 """A finished run: the record that the store publishes."""
 
+from enum import IntEnum
+
 from msgspec import Struct
 
 from dist_smmcl.adapt.model import Adaptation
+from dist_smmcl.config.recipe import ALGORITHM_VERSION
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.curriculum.loop import Summary
 from dist_smmcl.dataset.adjacency import Quality
-from dist_smmcl.dataset.record import Dataset
+from dist_smmcl.dataset.record import Dataset, RowIndex
+from dist_smmcl.dataset.reduction import Reduction
 from dist_smmcl.learners.inductive import InductiveModel
 from dist_smmcl.learners.priors import Priors
 from dist_smmcl.learners.scores import Scores
 from dist_smmcl.runs.accuracy import Estimate
 from dist_smmcl.store import Ref
 
-STATUSES = SEED, INFERRED, UNREACHED = "seed", "inferred", "unreached"
+
+class Status(IntEnum):
+    SEED = 0
+    INFERRED = 1
+    UNREACHED = 2
+
+
+STATUSES = [status.name.lower() for status in Status]
 
 
 class Run(Struct, frozen=True):
@@ -21,11 +32,12 @@ class Run(Struct, frozen=True):
 
     key: str
     settings: Settings
-    dataset: Dataset
+    dataset: Dataset | RowIndex
+    """GSL keeps no features, only its model."""
     classes: list[str]
     scores: list[Scores]
     status: Ref
-    """Numbers into STATUSES."""
+    """Each row's `Status`."""
     rounds: Ref
     support: Ref
     audit: Ref
@@ -45,9 +57,20 @@ class Run(Struct, frozen=True):
     """The commits that a later run on these rows can reuse, and that pruning therefore keeps."""
     published: float = 0.0
     """Seconds since the epoch."""
+    algorithm: int = ALGORITHM_VERSION
 
     @property
     def method(self) -> str:
+        return "gsl" if self.adaptation is not None else self.settings.method_name
+
+    @property
+    def featured(self) -> Dataset | None:
+        """The data set, if the run keeps features of its rows."""
+        return self.dataset if isinstance(self.dataset, Dataset) and self.dataset.names else None
+
+    @property
+    def reductions(self) -> list[Reduction]:
+        """How new rows' views are scaled."""
         if self.adaptation is not None:
-            return "gsl"
-        return self.settings.preset if self.settings.method == "smmcl" else self.settings.method
+            return self.adaptation.reductions
+        return [] if self.featured is None else self.featured.reductions

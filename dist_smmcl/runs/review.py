@@ -6,18 +6,18 @@ It uses the default's learners and teachers whatever the run's method, and is co
 import numpy as np
 from msgspec import Struct
 
-from dist_smmcl.cluster.blocks import by_block
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import make_settings
 from dist_smmcl.curriculum.auto import AutoParts
 from dist_smmcl.curriculum.loop import merge_assessments
-from dist_smmcl.curriculum.methods import SHARES, build_problem
+from dist_smmcl.curriculum.methods import METHODS, build_problem, method_of, validated
+from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.graph.hops import components
-from dist_smmcl.learners.cross_validation import CrossValidation, fit_cross_validation, make_folds, stratified, without
-from dist_smmcl.learners.ensemble import Ensemble, Learners
-from dist_smmcl.learners.fusion import softmax
-from dist_smmcl.learners.problem import Problem
-from dist_smmcl.runs.record import SEED, STATUSES, Run
+from dist_smmcl.learners.ensemble import Ensemble
+from dist_smmcl.learners.folds import Split, cross_validate, make_folds
+from dist_smmcl.learners.problem import Problem, without
+from dist_smmcl.learners.validation import Validation, score_withheld
+from dist_smmcl.runs.record import Run, Status
 from dist_smmcl.store import ArrayWriter, Ref, fingerprint
 
 FOLDS = 5
@@ -48,31 +48,30 @@ class Trial(Struct, frozen=True):
 
 def judge_seeds(work: Workspace, run: Run) -> Verdicts:
     def build(writer: ArrayWriter) -> Verdicts:
-        problem, taught, validation = _posed(work, run)
-        seeds, bounds, labels = np.flatnonzero(problem.seeds >= 0), problem.dataset.bounds, problem.seeds
+        problem, taught, validation = _default_problem(work, run)
+        fusion, seeds = validation.fusion, np.flatnonzero(problem.seeds >= 0)
+
+        def judge(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+            probabilities = fusion.probabilities(dict(zip(fusion.weights, scores.astype(float), strict=True))) + 1e-300
+            given = np.arange(len(labels)), labels
+            own = probabilities[given]
+            probabilities[given] = 0
+            return np.column_stack([np.log(probabilities.sum(1) / own), probabilities.argmax(1)])
+
+        def predict(splits: list[Split]) -> list[np.ndarray]:
+            with work.scratch() as scratch:
+                trainings = [validation.training(split.seeds) for split in splits]
+                fitted = ensemble.fit(trainings, ensemble.geometry(None, scratch), scratch)
+                return score_withheld(work, fitted, splits, problem.seeds, judge)
+
         suspicion, rival = np.full(len(seeds), np.nan, np.float32), np.full(len(seeds), -1, np.int16)
-        weights = validation.inverse_temperature * np.array(validation.weights)
-
-        def judge(learners: Learners, block: int, rows: np.ndarray, own: np.ndarray) -> np.ndarray:
-            verdicts: list[np.ndarray] = []
-            for _, scores, _ in learners.score(block, rows):
-                probabilities = softmax(np.tensordot(weights[: len(scores)], scores, 1)) + 1e-300
-                given, own = (np.arange(len(probabilities)), own[: len(probabilities)]), own[len(probabilities) :]
-                kept, probabilities[given] = probabilities[given], 0
-                verdicts.append(np.stack([np.log(probabilities.sum(1) / kept), probabilities.argmax(1)]))
-            return np.hstack(verdicts)
-
         with work.scratch() as kept, work.timed("suspects"):
-            ensemble, checked = Ensemble(work, problem, kept), stratified(labels, problem.random_keys())
-            for fold in (np.sort(checked[fold::FOLDS]) for fold in range(min(FOLDS, len(checked)))):
-                with work.scratch() as scratch:
-                    training = validation.training(without(labels, fold))
-                    (learners,) = ensemble.fit(problem.graphs[0], [training], None, scratch)
-                    parts = [(block, fold[part]) for block, part in enumerate(by_block(fold, bounds)) if len(part)]
-                    tasks = [(learners, block, rows - bounds[block], labels[rows]) for block, rows in parts]
-                    odds, rivals = np.hstack(work.map(judge, *zip(*tasks, strict=True)))
-                at = np.searchsorted(seeds, fold)
-                suspicion[at], rival[at] = odds, taught[rivals.astype(int)]
+            ensemble = Ensemble(work, problem, kept)
+            if folds := make_folds(problem, FOLDS, complete=True):
+                odds, rivals = cross_validate(problem, folds, predict, at_once=1).T
+                checked = np.searchsorted(seeds, np.concatenate(folds))
+                suspicion[checked] = odds
+                rival[checked] = taught[rivals.astype(int)]
         return Verdicts(writer.put(seeds), writer.put(suspicion), writer.put(rival))
 
     return work.stage("verdicts", fingerprint(run.key), Verdicts, build)
@@ -82,16 +81,19 @@ def try_teachers(work: Workspace, run: Run) -> Trial:
     """Rank the audit rows by difficulty, beside the run's own errors on them; without an audit, folds of the seeds."""
 
     def build(writer: ArrayWriter) -> Trial:
-        problem, _, validation = _posed(work, run)
-        graph, audit = problem.graphs[0], run.audit.get()
+        problem, _, validation = _default_problem(work, run)
+        graph, audit = problem.graphs.all[0], run.audit.get()
+
+        def predict(splits: list[Split]) -> list[np.ndarray]:
+            return [_first_round(work, problem.with_seeds(each.seeds), validation, each.withheld) for each in splits]
+
+        difficulty, wrong = np.zeros(0), np.zeros(0, bool)
         with work.timed("teachers"):
             if len(audit) and run.estimate is not None:
-                difficulty, wrong = _first_round(work, problem, validation, audit)[0], ~run.estimate.right.get()
-            else:
-                folds = make_folds(problem.seeds, problem.random_keys(), FOLDS)
-                tried = [_first_round(work, problem.withholding(fold), validation, fold) for fold in folds]
-                difficulty, labels = np.hstack([np.zeros((2, 0)), *tried])
-                wrong = labels != problem.seeds[np.concatenate([np.zeros(0, int), *folds])]
+                difficulty, wrong = _first_round(work, problem, validation, audit)[:, 0], ~run.estimate.right.get()
+            elif folds := make_folds(problem, FOLDS):
+                difficulty, labels = cross_validate(problem, folds, predict, at_once=1).T
+                wrong = labels != problem.seeds[np.concatenate(folds)]
             parts = int(work.call(lambda: components(graph).max())) + 1
             edges = sum(work.map(lambda block: int(block.indptr.get()[-1]), graph.weights))
         return Trial(writer.put(difficulty), writer.put(wrong), parts, problem.hops.mean_hops, edges / run.dataset.size)
@@ -100,40 +102,35 @@ def try_teachers(work: Workspace, run: Run) -> Trial:
 
 
 def can_review(run: Run) -> bool:
-    return bool(run.dataset.names or run.dataset.given) and len(np.setdiff1d(training_seeds(run), -1)) > 1
+    return isinstance(run.dataset, Dataset) and len(np.setdiff1d(training_seeds(run), -1)) > 1
 
 
 def training_seeds(run: Run) -> np.ndarray:
     """Return the class of each position that the run learned from, and -1 elsewhere."""
     labels = np.concatenate([block.labels() for block in run.scores])
-    return without(np.where(run.status.get() == STATUSES.index(SEED), labels, np.int16(-1)), run.audit.get())
+    return without(np.where(run.status.get() == Status.SEED, labels, np.int16(-1)), run.audit.get())
 
 
-def _posed(work: Workspace, run: Run) -> tuple[Problem, np.ndarray, CrossValidation]:
-    """Return the default's problem for the run's seeds, the run's number for each of its classes, and its rehearsal."""
+def _default_problem(work: Workspace, run: Run) -> tuple[Problem, np.ndarray, Validation]:
+    """Return the default's problem for the run's seeds, the run's number for each class, and its cross-validation."""
+    assert isinstance(run.dataset, Dataset)
     settings, seeds = run.settings, training_seeds(run)
-    if (settings.preset, settings.method) != ("auto", "smmcl"):
+    if method_of(settings) is not METHODS["auto"]:
         settings = make_settings(**{name: getattr(settings, name) for name in _SHARED_SETTINGS})
     taught, seeds[seeds >= 0] = np.unique(seeds[seeds >= 0], return_inverse=True)
-    problem = build_problem(work, run.dataset, settings, seeds, len(taught), None)
+    problem = build_problem(work, run.dataset, settings, seeds, len(taught))
     with work.scratch() as scratch:
-        validation = work.stage(
-            "cross-validation",
-            problem.key,
-            CrossValidation,
-            lambda writer: fit_cross_validation(Ensemble(work, problem, scratch), writer),
-        )
-    return problem, taught, validation
+        return problem, taught, validated(Ensemble(work, problem, scratch))
 
 
-def _first_round(work: Workspace, problem: Problem, validation: CrossValidation, rows: np.ndarray) -> np.ndarray:
-    """Return the difficulty and the label that `rows` have before any row is learned, shape (2, rows)."""
+def _first_round(work: Workspace, problem: Problem, validation: Validation, rows: np.ndarray) -> np.ndarray:
+    """Return the difficulty and the label that `rows` have before any row is learned, shape (rows, 2)."""
     with work.scratch() as scratch:
-        parts = AutoParts(Ensemble(work, problem, scratch), validation, SHARES)
+        parts = AutoParts(Ensemble(work, problem, scratch), validation, problem.recipe.curriculum.shares)
         first, ease = parts.begin(scratch), np.zeros(len(problem.seeds), np.float32)
         if first.finished:
-            return np.stack([np.ones(len(rows)), first.labels.get()[rows]])
+            return np.column_stack([np.ones(len(rows)), first.labels.get()[rows]])
         curriculum, _ = merge_assessments(work, parts.teach(first, scratch), problem.settings, scratch)
         ease[curriculum.candidates] = curriculum.ease
         harder = np.searchsorted(np.sort(curriculum.ease), ease[rows]) / len(curriculum.ease)
-        return np.stack([1 - harder, first.labels.get()[rows]])
+        return np.column_stack([1 - harder, first.labels.get()[rows]])

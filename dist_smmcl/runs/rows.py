@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_smmcl.io import arrow
-from dist_smmcl.runs.record import INFERRED, SEED, STATUSES, Run
+from dist_smmcl.runs.record import STATUSES, Run, Status
 
 
 class Rows:
@@ -35,11 +35,11 @@ class Rows:
     @cached_property
     def is_seed(self) -> np.ndarray:
         """Audit rows are among them."""
-        return self.status == STATUSES.index(SEED)
+        return self.status == Status.SEED
 
     @cached_property
     def inferred(self) -> np.ndarray:
-        return self.status == STATUSES.index(INFERRED)
+        return self.status == Status.INFERRED
 
     @cached_property
     def audit_hits(self) -> np.ndarray:

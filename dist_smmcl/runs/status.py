@@ -36,4 +36,4 @@ def _cells(number: str, run: Run) -> tuple[str, ...]:
 
 
 def _moment(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds)) if seconds else ""
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))

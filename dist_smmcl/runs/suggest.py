@@ -49,10 +49,10 @@ def suggestions(work: Workspace, run: Run, candidates: np.ndarray, count: int, r
     """Return `count` of the `candidates`, which are positions, the most useful first."""
     top = np.concatenate([block.probabilities.get()[:, :2].copy() for block in run.scores])[candidates]
     doubt = np.maximum(1 - top[:, 0] + top[:, 1], 1e-6).astype(np.float32)
-    if not run.dataset.names or not count:
+    if run.featured is None or not count:
         return candidates[np.argsort(-doubt, kind="stable")[:count]]
 
-    features, bounds = run.dataset.features, run.dataset.bounds
+    features, bounds = run.featured.features, run.dataset.bounds
     seeds = rng.permutation(np.flatnonzero(training_seeds(run) >= 0))[:MOST_SEEDS]
     covered, chosen = take(work, lambda block: features[block].get(), bounds, seeds), np.zeros(0, int)
     while len(chosen) < count:

@@ -1,7 +1,7 @@
 """The Zarr layout: checked arrays, and the commits that make them visible."""
 
 from dist_smmcl.store.arrays import SCRATCH, ArrayWriter, Held, Ref, SparseRef, cache, digest
-from dist_smmcl.store.commits import HELD, Store, commit_path, fingerprint, in_memory
+from dist_smmcl.store.commits import HELD, Store, commit_path, content_hash, fingerprint, in_memory
 from dist_smmcl.store.objects import store_failures
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Store",
     "cache",
     "commit_path",
+    "content_hash",
     "digest",
     "fingerprint",
     "in_memory",

@@ -12,6 +12,7 @@ import obstore
 import xxhash
 from obstore.exceptions import AlreadyExistsError, BaseError
 
+from dist_smmcl.config.recipe import ALGORITHM_VERSION
 from dist_smmcl.errors import InputError, StoreError
 from dist_smmcl.store.arrays import ArrayWriter, Held, Ref, Stored
 from dist_smmcl.store.migrations import FORMAT, migrated
@@ -27,9 +28,14 @@ class _Envelope(msgspec.Struct):
     format: int = 1
 
 
-def fingerprint(*parts: Any) -> str:
-    """Return the key of a stage from its settings and the keys or digests of its inputs."""
+def content_hash(*parts: Any) -> str:
+    """Return a key that depends on nothing but `parts`, and so means the same to every release."""
     return xxhash.xxh3_128_hexdigest(msgspec.json.encode(parts, order="deterministic"))
+
+
+def fingerprint(*parts: Any) -> str:
+    """Return the key of a stage from its recipe, its settings, and the keys or digests of its inputs."""
+    return content_hash(ALGORITHM_VERSION, parts)
 
 
 def commit_path(kind: str, key: str) -> str:

@@ -17,16 +17,26 @@ def migrated(run: Record, version: int) -> Record:
 
 def _from_format_1(run: Record) -> None:
     _rename(run, inducer="inductive_model", hints="priors")
-    _dataset_from_format_1(run["dataset"])
-    if run["adaptation"] is not None:
+    run["algorithm"] = 1
+    if run["adaptation"] is None:
+        _dataset_from_format_1(run["dataset"])
+    else:
         _rename(run["adaptation"], sharpness="inverse_temperature")
+        (segment,) = run["dataset"]["segments"]
+        run["dataset"] = {"kind": "rows", "sizes": segment["sizes"], "id_arrays": segment["ids"]}
+        run["view_weights"] = []
     if (model := run["inductive_model"]) is not None:
-        _rename(model, sharpness="inverse_temperature")
-        _rename(model["ridge"], guide="projection")
+        ridge = model["ridge"]
+        model["metric"] = {"projection": ridge["guide"], "plain": 1.0 if ridge["guide"] is None else 0.5}
+        ridge |= {"kind": "ridge", "exponents": ridge["landmarks"], "metric": model["metric"], "scale": 1.0}
+        model["predictors"] = {"ridge": ridge, "graph": {"kind": "votes", "doubt": 0.003}}
+        weights = {"ridge": model["ridge_weight"], "graph": model["graph_weight"]}
+        model["fusion"] = {"weights": weights, "inverse_temperature": model["sharpness"]}
 
 
 def _dataset_from_format_1(dataset: Record) -> None:
     _rename(dataset, unvetted="ingested", growth="appended")
+    dataset |= {"kind": "dataset", "algorithm": ""}
     for batch in dataset["batches"]:
         _rename(batch, sources="files")
     if dataset["appended"] is not None:

@@ -15,8 +15,7 @@ REUSABLE = tuple(f"commits/{kind}/" for kind in ("dataset", "neighbours", "graph
 
 
 class _Uses(msgspec.Struct):
-    stages: list[str] | None = None
-    """A run that does not say may need any."""
+    stages: list[str]
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,7 @@ def prune(store: Store, keep: int) -> Pruned:
 
     store.delete([path for path in store.paths(HELD) if path != store.path_of(HELD)])
     runs = [*store.paths("runs"), *store.paths(HELD)]
-    uses = [(store.read(path, _Uses) or _Uses()).stages for path in runs]
-    stages = {
-        stage
-        for each in uses
-        for stage in ([path for path in commits if path.startswith(REUSABLE)] if each is None else each)
-    }
+    stages = {stage for path in runs for stage in (store.read(path, _Uses) or _Uses([])).stages}
     used = _arrays_of(store, runs)
     store.delete([path for path in commits if path not in stages and not _arrays_of(store, [path]) <= used])
     if live_jobs(store):

@@ -21,15 +21,28 @@ def submit(
 
     Parameters
     ----------
-    job_file : path, optional
+    job_file : str or path, default=None
         A TOML job file.
-    name : str, optional
+    name : str, default=""
         A word for the job's id. The default is the store's name.
-    kubernetes : dict, optional
+    kubernetes : dict, default=None
         Run as a DaskJob. The keys are `image` and the other Kubernetes options of `dist-smmcl submit`.
         Without it, the job goes to `scheduler`, to the active Dask client, or to `DASK_SCHEDULER_ADDRESS`.
-    **keys
+    **keys : dict
         The keys of a job file, which replace those of `job_file`. Relative paths start from the current folder.
+
+    Returns
+    -------
+    job : Job
+
+    Examples
+    --------
+    With an active Dask client:
+
+    >>> from dist_smmcl import attach, submit
+    >>> job = submit("jobs/example.toml")
+    >>> "178 rows" in attach(job.id).result()
+    True
     """
     from dist_smmcl.submission.portable import job_id, portable_request
 
@@ -44,7 +57,23 @@ def submit(
 
 
 def attach(job_id: str, *, scheduler: str = "", kubernetes: bool = False, namespace: str = "") -> Job:
-    """Return a handle on a job that any process submitted, to the place that these arguments name."""
+    """Find a job that any process submitted. See `submit` for an example.
+
+    Parameters
+    ----------
+    job_id : str
+        As `submit` gave it.
+    scheduler : str, default=""
+        The address of its scheduler. The default is as for `submit`.
+    kubernetes : bool, default=False
+        Whether the job is a DaskJob.
+    namespace : str, default=""
+        Its namespace on Kubernetes. The default is the kubeconfig's.
+
+    Returns
+    -------
+    job : Job
+    """
     if kubernetes and scheduler:
         raise InputError("a job is on a scheduler or on Kubernetes. Give only one of them.")
     if namespace and not kubernetes:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from distributed import Client
 
-from dist_smmcl import GSL
+from dist_smmcl import GSL, Recipe
 from dist_smmcl.adapt.ridge import centred_targets, left_out
 from dist_smmcl.adapt.self_training import transported
 from tests.adapt.domains import shifted
@@ -48,6 +48,6 @@ def test_left_out_scores_are_those_of_a_fit_without_the_row():
 
 def test_transport_moves_the_shares_most_of_the_way():
     probabilities, shares = np.random.default_rng(0).dirichlet([6, 1, 1], 500), np.array([0.2, 0.3, 0.5])
-    plan = transported(np.log(probabilities), shares)
+    plan = transported(np.log(probabilities), shares, Recipe().adaptation.self_training)
     np.testing.assert_allclose(plan.sum(1), 1)
     assert 0.05 < np.abs(plan.mean(0) - shares).sum() / np.abs(probabilities.mean(0) - shares).sum() < 0.4

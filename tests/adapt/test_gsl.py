@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from dist_smmcl import GSL, Graph, InputError
+from dist_smmcl import GSL, Graph, InputError, Recipe
 from dist_smmcl.cluster.engine import open_engine
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.io import as_collection, as_seeds
@@ -69,11 +69,10 @@ def test_missing_views_and_labels(preset):
 
 
 @PRESETS
-def test_samples_stand_in_for_large_domains(preset, monkeypatch):
-    monkeypatch.setattr(adapt_job, "SOURCE_ROWS", 200)
-    monkeypatch.setattr(adapt_job, "TARGET_ROWS", 200)
+def test_samples_stand_in_for_large_domains(preset):
+    recipe = Recipe().with_values({"adaptation.source_rows": 200, "adaptation.target_rows": 200})
     source, labels, target, truth = shifted(6000)
-    assert (fitted(preset, source, labels, target).transduction_ == truth).mean() > 0.93
+    assert (GSL(preset, recipe=recipe).fit(source, labels, X_target=target).transduction_ == truth).mean() > 0.93
 
 
 @pytest.mark.parametrize("shift", [0, 1.5])
@@ -137,7 +136,7 @@ def test_bad_input_is_named(change, message):
         fitted(**change)
 
 
-def test_soft_seeds_resume_and_leave_graphs_out(tmp_path):
+def test_priors_resume_and_leave_graphs_out(tmp_path):
     source, target = as_collection(SOURCE), as_collection([*TARGET, communities(TRUTH)])
     expected = fitted()
     for reused in ([], ["adaptation", "scores"]):

@@ -4,11 +4,12 @@ import pytest
 from scipy import sparse
 
 import dist_smmcl
-from dist_smmcl import SMMCL, HeldBack, InputError, StoreError, job
+from dist_smmcl import SMMCL, HeldBack, InputError, StoreError
 from dist_smmcl.cli import main
 from dist_smmcl.graph import build
 from dist_smmcl.io import as_collection
 from dist_smmcl.io.batches import cut, stack
+from dist_smmcl.jobs import label as job
 from tests.cases import accuracy, blobs, seeded, write_seeds
 
 VIEWS, TRUTH = blobs(2400, 6, noise=0.8)

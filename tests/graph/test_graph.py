@@ -3,9 +3,8 @@ import pytest
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
+from dist_smmcl import Recipe
 from dist_smmcl.config.settings import make_settings
-from dist_smmcl.dataset.joining import find_pairs
-from dist_smmcl.graph import neighbours
 from dist_smmcl.graph.build import GraphBuilder
 from dist_smmcl.graph.weights import fit_bandwidths
 from tests.cases import blobs, ingested
@@ -30,10 +29,9 @@ def test_cells_reach_their_recall_and_record_it():
 
 
 @pytest.mark.parametrize(("descent_pays", "method"), [(1000, "cells"), (1, "pynndescent")])
-def test_a_search_that_falls_short_is_mended(monkeypatch, descent_pays, method):
-    monkeypatch.setattr(neighbours, "CANDIDATES", 100)
-    monkeypatch.setattr(neighbours, "DESCENT_PAYS", descent_pays)
-    quality, recall = search(np.random.default_rng(0).normal(size=(8000, 16)), stretch=0.0)
+def test_a_search_that_falls_short_is_mended(descent_pays, method):
+    recipe = Recipe().with_values({"graph.candidates": 100, "graph.descent_pays": descent_pays})
+    quality, recall = search(np.random.default_rng(0).normal(size=(8000, 16)), stretch=0.0, recipe=recipe)
     assert quality.method == method
     assert quality.recall >= 0.95
     assert recall >= 0.94
@@ -62,19 +60,7 @@ def test_adaptive_weights_minimise_the_error_of_rebuilding_points():
         weights = np.exp(-np.square(offsets * factors).sum(2, keepdims=True) / 2)
         return np.square(((weights + 1e-3) * offsets).sum(1) / (weights + 1e-3).sum(1)).sum()
 
-    fitted = fit_bandwidths(points, near)
+    fitted = fit_bandwidths(points, near, Recipe().graph)
     assert error(fitted) < error(1)
     for nudge in np.vstack([np.eye(3), -np.eye(3)]):
         assert error(fitted) < error(fitted * (1 + 0.05 * nudge))
-
-
-def test_views_find_pairs_for_each_other_as_a_search_of_their_judges_would():
-    views, _ = blobs(300, widths=(6, 4, 5))
-    weights = np.array([[0, 0.5, 0.2], [0.3, 0, 0], [0, 0, 0.2]])
-    eligible = np.random.default_rng(0).random((3, 300)) < 0.8
-    with ingested(views, make_settings()) as (work, _):
-        pairs = find_pairs(work, views, weights, eligible)
-    for found, shares, rows in zip(pairs, weights, eligible, strict=True):
-        judges = np.hstack([view * share**0.5 for view, share in zip(views, shares, strict=True)])[rows]
-        nearest = NearestNeighbors(n_neighbors=2).fit(judges).kneighbors(return_distance=False)
-        np.testing.assert_array_equal(found[rows], np.flatnonzero(rows)[nearest])

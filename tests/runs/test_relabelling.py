@@ -10,8 +10,9 @@ import pytest
 
 import dist_smmcl
 from benchmarks.week import play
-from dist_smmcl import SMMCL, job
+from dist_smmcl import SMMCL
 from dist_smmcl.cli import main
+from dist_smmcl.jobs import label as job
 from dist_smmcl.store import Store, activity
 from tests.cases import blobs, communities, seeded, shared_path, write_inputs, write_seeds
 

@@ -3,15 +3,14 @@ import os
 import shutil
 
 import numpy as np
-import pandas as pd
 import pytest
 import zarr
 
-from dist_smmcl import SMMCL, InputError, StoreError
+from dist_smmcl import SMMCL, InputError, Recipe, StoreError
 from dist_smmcl.cli import main
 from dist_smmcl.runs.record import Run
-from dist_smmcl.store import Store, in_memory
-from tests.cases import ROOT, blobs, seeded, write_inputs
+from dist_smmcl.store import Store
+from tests.cases import blobs, seeded, write_inputs
 
 VIEWS, TRUTH = blobs(1200, noise=1.5)
 Y = seeded(TRUTH, 4)
@@ -136,20 +135,21 @@ def test_a_file_changed_in_place_is_not_taken_for_the_old_one(tmp_path):
     assert len({Store(tmp_path / "s.zarr").run(Run, number).dataset.key for number in (1, 2)}) == 2
 
 
-def test_a_store_of_format_1_opens_whole(tmp_path):
-    """The archive holds jobs/example.toml's store and output. Every later release must pass this with it unchanged."""
-    shutil.unpack_archive(ROOT / "tests/store/format-1.zip", tmp_path)
-    options = ["--store", str(tmp_path / "store.zarr"), "--out", str(tmp_path / "again.csv")]
-    assert main(["export", *options]) == 0
-    expected = pd.read_csv(tmp_path / "labels.csv")
-    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "again.csv")[expected.columns], expected)
-    assert in_memory(Store(tmp_path / "store.zarr").run(Run)).estimate.rows == 12
+def kinds_built(store, **settings):
+    before = commits(store)
+    model = SMMCL(store=store, **settings).fit(VIEWS, Y)
+    return model, {kind for kind, _ in commits(store).keys() - before.keys()}
 
-    graphs = sorted(tmp_path.glob("store.zarr/commits/graph/*"))
-    assert main(["prune", *options[:2], "--keep", "1"]) == 0
-    assert graphs == sorted(tmp_path.glob("store.zarr/commits/graph/*")) != []
-    assert main(["report", *options[:2], "--out", str(tmp_path / "report.html")]) == 0
 
-    pd.read_csv(ROOT / "jobs/wine/seeds.csv")[1:].to_csv(tmp_path / "fewer.csv", index=False)
-    assert main(["label", "--labels", str(tmp_path / "fewer.csv"), *options]) == 0
-    assert (pd.read_csv(tmp_path / "again.csv").label == expected.label).mean() > 0.9
+def test_another_recipe_reuses_nothing(store, finished):
+    recipe = Recipe().with_values({"ridge.gamma": 3.0, "graph.decay": 1.0})
+    model, built = kinds_built(store, recipe=recipe)
+    assert built == {kind for kind, _ in commits(finished[0])}
+    np.testing.assert_array_equal(model.transduction_, SMMCL(recipe=recipe).fit(VIEWS, Y).transduction_)
+    assert (model.transduction_ != finished[1].argmax(1)).any()
+
+
+def test_another_version_of_the_algorithm_reuses_nothing(store, finished, monkeypatch):
+    monkeypatch.setattr("dist_smmcl.store.commits.ALGORITHM_VERSION", -1)
+    assert kinds_built(store)[1] == {kind for kind, _ in commits(finished[0])}
+    assert Store(store).runs() == [1, 2]

@@ -19,6 +19,7 @@ SLOW = () if THOROUGH else ("python /opt/warm_caches.py pynndescent",)
 
 
 def test_the_image_agrees_with_the_manifests():
+    assert set(re.findall(r"FROM python:([\d.]+)", DOCKERFILE)) == {(ROOT / ".python-version").read_text().strip()}
     assert ("USER", str(USER)) in STEPS
     assert all(f"{name}={value}" in DOCKERFILE for name, value in ALLOCATOR.items())
 
@@ -31,7 +32,9 @@ def test_the_steps_leave_nothing_for_the_demo_to_compile(tmp_path):
     allowed = [line[1:].partition("/*")[0] for line in (ROOT / ".dockerignore").read_text().split() if line[0] == "!"]
     environment, folder = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}, tmp_path
     for instruction, text in STEPS:
-        if instruction == "WORKDIR":
+        if instruction == "FROM":
+            environment["UV_PYTHON"] = re.match(r"python:([\d.]+)", text)[1]
+        elif instruction == "WORKDIR":
             (folder := tmp_path / text.lstrip("/")).mkdir(parents=True)
         elif instruction == "ENV":
             environment |= dict(re.findall(r"(\w+)=(\S+)", inside(text)))

@@ -63,8 +63,8 @@ def make_report(
         page["unchecked"] = int(np.isnan(verdicts.suspicion.get()).sum())
         checked = len(verdicts.seeds.get()) - page["unchecked"]
         page["suspects"] = _records(suspects_table(rows, verdicts, show, min(LISTED_SUSPECTS, checked)), 4)
-    if run.dataset.names:
-        sample = sample_points(work, rows)
+    if run.featured is not None:
+        sample = sample_points(work, rows, run.featured)
         page["regions"], page["map"] = find_seedless(rows, sample), draw_map(rows, sample)
         named = np.unique([row for each in (*page["regions"], page["map"]) for row in each.rows])
         page["items"] = dict(zip(named.tolist(), _records(listing(rows, named, show, {}), 0), strict=True))

@@ -6,6 +6,7 @@ import numpy as np
 
 from dist_smmcl.cluster.blocks import take
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.linalg.kmeans import kmeans
 from dist_smmcl.linalg.nearest import nearest
 from dist_smmcl.runs.review import training_seeds
@@ -48,8 +49,8 @@ class Map:
     is_seed: list[bool]
 
 
-def sample_points(work: Workspace, rows: Rows) -> Sample:
-    rng, dataset = np.random.default_rng(0), rows.run.dataset
+def sample_points(work: Workspace, rows: Rows, dataset: Dataset) -> Sample:
+    rng = np.random.default_rng(0)
     featured, features = np.any(dataset.present()[rows.positions], axis=1), dataset.features
     random = rng.choice(np.flatnonzero(featured), min(SAMPLE, int(featured.sum())), replace=False)
     seeds = rng.permutation(np.flatnonzero(featured & (training_seeds(rows.run) >= 0)[rows.positions]))[:SEEDS]

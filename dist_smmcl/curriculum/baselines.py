@@ -1,5 +1,7 @@
 """Laplace learning, Poisson learning and LGC: one solve on one graph, with no curriculum."""
 
+from collections.abc import Callable
+
 import numpy as np
 from msgspec import structs
 from scipy import sparse
@@ -16,15 +18,15 @@ from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.scores import Scores, kept_classes, normalised
 from dist_smmcl.store import ArrayWriter, SparseRef
 
-LGC_DAMPING = 0.95
+type SystemBuilder = Callable[[Workspace, Problem, Adjacency, ArrayWriter], System]
 
 
-def propagate(work: Workspace, problem: Problem, writer: ArrayWriter) -> Round:
-    """Run the method that the settings name, on the problem's first graph."""
-    graph, kept = problem.graphs[0], kept_classes(problem.dataset.size, problem.classes)
-    build = {"laplace": _laplace, "poisson": _poisson, "lgc": _lgc}[problem.settings.method]
+def propagate(work: Workspace, problem: Problem, system: SystemBuilder, writer: ArrayWriter) -> Round:
+    """Solve one system on the graph of all views."""
+    kept = kept_classes(problem.dataset.size, problem.classes)
     with work.scratch() as scratch:
-        (solution,) = solve(work, [build(work, problem, graph, scratch)], scratch)
+        graph = problem.graphs.combined(work, scratch)
+        (solution,) = solve(work, [system(work, problem, graph, scratch)], scratch)
         scores = work.map(
             lambda block: Scores.of(normalised(solution.block(block)), kept, writer), range(len(graph.weights))
         )
@@ -32,7 +34,7 @@ def propagate(work: Workspace, problem: Problem, writer: ArrayWriter) -> Round:
     return structs.replace(Round.of(work, 1, scores, admitted, solution.iterations, writer), finished=True)
 
 
-def _laplace(work: Workspace, problem: Problem, graph: Adjacency, writer: ArrayWriter) -> System:
+def laplace(work: Workspace, problem: Problem, graph: Adjacency, writer: ArrayWriter) -> System:
     """L_UU F = W_UL Y (Zhu, Ghahramani and Lafferty, 2003)."""
     rows, degrees = np.flatnonzero(problem.seeds >= 0), graph.degrees.get()
     one_hot = (np.ones(len(rows), degrees.dtype), (rows, problem.seeds[rows]))
@@ -47,7 +49,7 @@ def _laplace(work: Workspace, problem: Problem, graph: Adjacency, writer: ArrayW
     )
 
 
-def _poisson(work: Workspace, problem: Problem, graph: Adjacency, writer: ArrayWriter) -> System:
+def poisson(work: Workspace, problem: Problem, graph: Adjacency, writer: ArrayWriter) -> System:
     """L F = Y − Ȳ on the seeds, Ȳ the mean label in their component (Calder et al., 2020)."""
     degrees, parts = exact_degrees(work, graph), work.call(lambda: components(graph))
     shares = (problem.seeds >= 0).astype(degrees.dtype)
@@ -55,10 +57,15 @@ def _poisson(work: Workspace, problem: Problem, graph: Adjacency, writer: ArrayW
     return laplacian_system(graph, degrees, right_side, problem.classes, problem.settings.tolerance, writer)
 
 
-def _lgc(work: Workspace, problem: Problem, graph: Adjacency, writer: ArrayWriter) -> System:
+def lgc(work: Workspace, problem: Problem, graph: Adjacency, writer: ArrayWriter) -> System:
     """(I − a·D^-½WD^-½) F = Y, up to a factor per row (Zhou et al., 2004)."""
     degrees = graph.degrees.get()
     right_side = OneHotRightSide.of(problem.seeds, np.sqrt(degrees), graph.bounds, writer)
     return laplacian_system(
-        graph, degrees / LGC_DAMPING, right_side, problem.classes, problem.settings.tolerance, writer
+        graph,
+        degrees / problem.recipe.propagation.lgc_damping,
+        right_side,
+        problem.classes,
+        problem.settings.tolerance,
+        writer,
     )

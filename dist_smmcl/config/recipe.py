@@ -1,0 +1,254 @@
+"""The constants that change labels, each with its reason. A recipe is part of every fingerprint in a store."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct, structs
+
+from dist_smmcl.config.adaptation_recipe import AdaptationRecipe
+
+ALGORITHM_VERSION = 1
+"""Raise it with any change of code that can change a label, so that no store's earlier work is reused or resumed."""
+
+
+class ScalingRecipe(Struct, frozen=True):
+    square_roots: bool = True
+    """Counts and histograms spread in proportion to their size, which a square root evens out."""
+    sparse_share: float = 0.1
+    """A view with no more non-zeros than this is scaled like text, however it is stored."""
+    text_width: int = 4
+    """Such a view keeps this many times `dimensions`, because its variance is spread thinly."""
+    most_columns: int = 100_000
+    """A sparse view keeps its commonest columns, so that its basis fits in a task."""
+    mixed_units: float = 20.0
+    """Columns whose ranges differ by more than this factor are taken to have different units."""
+    widest_range: float = 4.0
+    """Otherwise a range is cut to this many times the lower quartile, so that no one column rules."""
+    spread_power: float = 0.25
+    """How far spreads are evened out. At 1, the near-constant columns of images would be blown up."""
+    pca_rows: int = 6000
+    """Enough rows for the leading directions to settle."""
+
+
+class JoiningRecipe(Struct, frozen=True):
+    rows: int = 5000
+    """The sampled rows are compared pair by pair, which bounds their number."""
+    whiten: bool = True
+    """Differences between neighbours stand in for the scatter within classes, which whitening damps."""
+    pairs: int = 2
+    """Neighbours per row. Further ones are more often of another class."""
+    shrinkage: float = 0.05
+    """Keeps a direction without scatter from being blown up."""
+    least_gain: float = 0.2
+    """What is left of a direction that neighbours do not share, since it may still tell classes apart."""
+    copy_correlation: float = 0.995
+    """Views that correlate more are one view given twice, and must not count double."""
+    dependence: float = 8.0
+    """Standard deviations from which two views agree. It is high because the statistic has heavy tails."""
+    seeds: int = 2000
+    shuffles: int = 100
+    """A view that agrees with no other is tested on so many seeds against so many shuffles, in under a second."""
+    informative: float = 2.5
+    """Standard deviations above chance that keep such a view: noise passes about once in a hundred."""
+    convincing: float = 4.0
+    """Muting other views for its sake does more harm if it is wrong, and so takes more."""
+
+
+class AppendRecipe(Struct, frozen=True):
+    most_outliers: float = 0.02
+    """Beyond this share of rows that are unlike the first ones, the reductions no longer describe the collection."""
+    sample: int = 2000
+    """Enough rows to place the tail below."""
+    tail: float = 0.01
+    """An outlier is beyond this tail of the first rows."""
+    by_chance: float = 0.04
+    """The share of any batch that is forgiven, since rows that were fitted on look more usual than new ones."""
+    rows_per_column: int = 12
+    """A PCA that was fitted on fewer rows than this per column knows only those rows."""
+    most_appended: float = 1 / 3
+    """The neighbour lists of earlier rows are not revised. Beyond this share of new rows they are too stale."""
+
+
+class GraphRecipe(Struct, frozen=True):
+    sample_per_cell: int = 32
+    """K-means needs this many rows per cell to give cells of like size."""
+    candidates: int = 5000
+    """Rows that each row can be compared with cheaply. A space with no more rows is searched exactly."""
+    fewest_probes: int = 4
+    """A row near a corner of its cell has neighbours in several others."""
+    descent_pays: int = 10
+    """pynndescent is faster where cells would take this many times `candidates`."""
+    recall_rows: int = 400
+    recall_margin: float = 0.02
+    """Recall is measured on so many rows, and this margin covers its error."""
+    candidates_per_neighbour: int = 3
+    """The default searches for this many times `n_neighbors`, so that other metrics have a choice to re-rank."""
+    decay: float = 4.0
+    """The furthest neighbour weighs e⁻⁴ of a twin, so that the number of neighbours matters little."""
+    adaptive_floor: float = 1e-3
+    """The least adaptive weight. Without it a degree can underflow, and that row's commute times swamp all others."""
+    adaptive_rows: int = 5000
+    adaptive_iterations: int = 20
+    """Adaptive weights have one parameter per column, for which so many rows and steps are enough."""
+
+
+class PropagationRecipe(Struct, frozen=True):
+    steps_per_squared_hop: float = 5.0
+    """A random walk needs about h² steps to get h hops away, and some rows are further than the mean."""
+    fewest_steps: float = 10.0
+    """A shorter walk would hear little but a row's own neighbours."""
+    near_steps: float = 80.0
+    """Where walks are longer, rows are so far from the seeds that a model of the features only extrapolates."""
+    most_steps: float = 1000.0
+    """Bounds the iterations of CG."""
+    doubt: float = 0.003
+    """The probability, spread over all classes, that is added before a logarithm, so that no learner has a veto."""
+    lgc_damping: float = 0.95
+    """Of `method="lgc"`: GraphLearning's default, so that the two compare."""
+
+
+class RidgeRecipe(Struct, frozen=True):
+    gamma: float = 0.15
+    """Features have a total variance of 1, so this Gaussian is nearly linear, which suits few seeds."""
+    detail_seeds: float = 20.0
+    """With this many seeds per class there is enough to fit detail, and a narrow Gaussian weighs as much."""
+    penalty: float = 0.03
+    """Small, because the wide kernel's spectrum falls fast, and a larger one would leave only class means."""
+    landmarks: int = 1024
+    """Scoring a row costs a product with each of them."""
+    most_seeds: int = 40_000
+    """Further seeds hardly change a model with that many landmarks."""
+
+
+class ProjectionRecipe(Struct, frozen=True):
+    share: float = 0.5
+    """The LDA projection's part of a squared distance. The rest keeps what the learned labels do not show."""
+    width: int = 64
+    """Further directions separate little, and re-ranking pays for each."""
+    shrinkage: float = 0.7
+    """Strong, because the scatter within classes is that of learned labels, some of which are wrong."""
+    rows: int = 20_000
+    rows_per_class: int = 100
+    """The sample that it is fitted on: enough for the scatter, and for each class's mean."""
+    scale_rows: int = 1000
+    """Enough to measure one variance."""
+
+
+class FusionRecipe(Struct, frozen=True):
+    weights: dict[str, float] = {}
+    """Each learner's usual weight, where it is not that of USUAL_WEIGHTS. A learner with zero is not run."""
+    fitted: bool = True
+    """The best weights differ between collections, so they are fitted on withheld seeds."""
+    folds: int = 3
+    """Three seeds per class is the common case, and each fold then keeps two."""
+    enough_withheld: int = 1000
+    most_withheld: int = 2000
+    """A few weights need no more withheld seeds than this, so with many seeds one small fold is enough."""
+    suspicion: float = 0.5
+    """A seed's weight is halved where the others give its label this share of an even guess."""
+    least_trust: float = 0.02
+    """No seed is ignored, since it may be the only one in its part of a class."""
+    balance: float = 0.9
+    """How firmly predictions are pulled to the seeds' class shares. At 1 they would be forced."""
+    trusted_divergence: float = 0.1
+    """Beyond this divergence from the predicted shares, the seeds are no fair sample, and the pull fades."""
+    balance_rows: int = 10_000
+    """Enough rows to measure class shares."""
+
+    def usual_weights(self) -> dict[str, float]:
+        return USUAL_WEIGHTS | self.weights
+
+
+USUAL_WEIGHTS = {"ridge": 8.0, "graph": 1.0, "given": 0.5}
+"""The ridge's scores span 1 where log-probabilities span about 8. Given edges also count in the joint graph."""
+
+
+class CurriculumRecipe(Struct, frozen=True):
+    shares: tuple[float, ...] = (0.3, 0.6, 0.9)
+    """Of its rows that each class admits, round by round. The hardest tenth would teach more errors than it mends."""
+    many_seeds: int = 20
+    short_shares: tuple[float, ...] = (0.7,)
+    """With so many seeds in nine classes out of ten, learned rows weigh so little that one admission gains as much."""
+    learned_mass: float = 5.0
+    """All the learned rows of a class weigh as much as this many seeds, so that their errors cannot take over."""
+    reliability_weight: float = 0.1
+    """The margin predicts errors far better than the reliability, which mostly breaks its ties."""
+    least_difficulty: float = 0.2
+    """ADMM weighs a teacher by 1/R, so this keeps one sure teacher from deciding alone."""
+    rank_rows: int = 4000
+    """Enough rows to place the quantiles that ranks are read from."""
+    prior_precision: float = 0.01
+    """The paper's 1/100 in Eq. 1."""
+    least_margin: float = 1e-6
+    """Keeps the paper's 1/M finite."""
+    easiest_share: float = 0.3
+    least_share_of_rows: float = 0.02
+    """What the paper's method admits where Eq. 8 selects nothing. The second bounds the number of rounds."""
+
+
+class PriorRecipe(Struct, frozen=True):
+    share: float = 0.8
+    """Each class learns from this share of its predictions. The least sure are too often wrong."""
+    most_per_class: int = 200
+    """More would cost time, and share the same mass."""
+    most_mass: float = 10.0
+    least_mass: float = 0.3
+    """Together they weigh as much as so many seeds: the most without real ones, and the least from three up."""
+
+
+class SupportRecipe(Struct, frozen=True):
+    damping: float = 0.95
+    """A walk of 20 steps fills a class, but seldom leaves it."""
+    low: float = 0.25
+    """Rows of a class without seeds mostly have less support than this."""
+    most_doubt: float = 0.1
+    """The confidence that a row without support loses. Most such rows are only far from their class's seeds."""
+
+
+class Recipe(Struct, frozen=True):
+    """The constants of the method, by stage. Pass another to an estimator to measure what one of them is worth.
+
+    Each field is a frozen record, whose own fields state their reasons.
+
+    Examples
+    --------
+    >>> from dist_smmcl import SMMCL, Recipe
+    >>> recipe = Recipe().with_values({"ridge.gamma": 0.5, "scaling.square_roots": False})
+    >>> SMMCL(recipe=recipe).recipe.ridge.gamma
+    0.5
+    """
+
+    scaling: ScalingRecipe = ScalingRecipe()
+    joining: JoiningRecipe = JoiningRecipe()
+    append: AppendRecipe = AppendRecipe()
+    graph: GraphRecipe = GraphRecipe()
+    propagation: PropagationRecipe = PropagationRecipe()
+    ridge: RidgeRecipe = RidgeRecipe()
+    projection: ProjectionRecipe = ProjectionRecipe()
+    fusion: FusionRecipe = FusionRecipe()
+    curriculum: CurriculumRecipe = CurriculumRecipe()
+    priors: PriorRecipe = PriorRecipe()
+    support: SupportRecipe = SupportRecipe()
+    adaptation: AdaptationRecipe = AdaptationRecipe()
+
+    def with_values(self, values: Mapping[str, Any]) -> Recipe:
+        """Return a copy with other constants.
+
+        Parameters
+        ----------
+        values : dict
+            New values by their dotted names, such as "ridge.gamma".
+
+        Returns
+        -------
+        recipe : Recipe
+        """
+        recipe = self
+        for name, value in values.items():
+            recipe = _replaced(recipe, name, value)
+        return recipe
+
+
+def _replaced[T: Struct](record: T, name: str, value: Any) -> T:
+    field, _, rest = name.partition(".")
+    return structs.replace(record, **{field: _replaced(getattr(record, field), rest, value) if rest else value})

@@ -1,0 +1,105 @@
+"""The graph learner: (I − a·D^-½WD^-½) F = D^-½Y, with unit mass per class in Y."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dist_smmcl.cluster.solve import Solution, solve
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.dataset.adjacency import Adjacency
+from dist_smmcl.graph.laplacian import combine, laplacian_system
+from dist_smmcl.graph.right_sides import OneHotRightSide
+from dist_smmcl.learners.problem import Problem
+from dist_smmcl.learners.protocol import BlockScorer, Geometry, Predictor, Rows, TrainingLabels
+from dist_smmcl.store import ArrayWriter, Ref
+
+
+@dataclass(frozen=True)
+class Walk:
+    """How far labels travel."""
+
+    damping: float
+    """a, the chance of one step more."""
+    tolerance: float
+    nearness: float
+    """Falls below 1 where rows are many hops from any seed, so that a model of the features would only extrapolate."""
+
+    @classmethod
+    def of(cls, problem: Problem) -> Walk:
+        recipe = problem.recipe.propagation
+        steps = recipe.steps_per_squared_hop * problem.hops.mean_hops**2
+        steps = min(max(steps, recipe.fewest_steps), recipe.most_steps)
+        nearness = min(recipe.near_steps / steps, 1)
+        return cls(1 - 1 / steps, problem.settings.tolerance * nearness**2, nearness)
+
+
+class VotePredictor(Predictor, frozen=True, tag="votes"):
+    """A new row is in no graph, so the votes of its neighbours stand in for what would have reached it."""
+
+    doubt: float
+
+    def load(self) -> Callable[[np.ndarray, np.ndarray | None], np.ndarray]:
+        def predict(_: np.ndarray, votes: np.ndarray | None) -> np.ndarray:
+            assert votes is not None
+            return np.log(votes + self.doubt / votes.shape[1])
+
+        return predict
+
+
+@dataclass(frozen=True)
+class Potentials:
+    """Scores are the logarithms of each class's share of the mass that reached a row."""
+
+    solution: Solution
+    right_side: OneHotRightSide
+    degrees: Ref
+    bounds: list[int]
+    damping: float
+    doubt: float
+    predictor: Predictor | None
+
+    def scorer(self, block: int) -> BlockScorer:
+        pieces = [column[block].get() for column in self.solution.pieces]
+        degrees = self.degrees.get()[self.bounds[block] : self.bounds[block + 1]]
+        labels = self.right_side.labels[block].get()
+        strengths = self.right_side.strengths[block].get()
+
+        def score(rows: Rows, out: np.ndarray) -> np.ndarray:
+            np.concatenate([piece[rows] for piece in pieces], 1, out=out)
+            own = np.flatnonzero((labels[rows] >= 0) & (degrees[rows] > 0))  # a learned row does not vote for itself
+            out[own, labels[rows][own]] -= self.damping * strengths[rows][own] / degrees[rows][own]
+            mass = np.maximum(out, 0, out=out).sum(1)
+            out /= np.maximum(mass, 1e-30)[:, None]
+            out += self.doubt / out.shape[1]
+            np.log(out, out=out)
+            return mass > 0
+
+        return score
+
+
+@dataclass(frozen=True)
+class Propagation:
+    work: Workspace
+    problem: Problem
+    graphs: Sequence[Adjacency] = ()
+    """Those to sum and walk on, in place of the round's joint graph. They know nothing of new rows."""
+
+    def fit(self, trainings: Sequence[TrainingLabels], geometry: Geometry, writer: ArrayWriter) -> list[Potentials]:
+        problem, walk = self.problem, Walk.of(self.problem)
+        graph = combine(self.work, self.graphs or [geometry.graph], writer)
+        diagonal = graph.degrees.get() / walk.damping
+        sides = [self._right_side(training, writer) for training in trainings]
+        systems = [laplacian_system(graph, diagonal, side, problem.classes, walk.tolerance, writer) for side in sides]
+        doubt = problem.recipe.propagation.doubt
+        predictor = None if self.graphs else VotePredictor(doubt)
+        return [
+            Potentials(solution, side, graph.degrees, graph.bounds, walk.damping, doubt, predictor)
+            for solution, side in zip(solve(self.work, systems, writer), sides, strict=True)
+        ]
+
+    def _right_side(self, training: TrainingLabels, writer: ArrayWriter) -> OneHotRightSide:
+        taught = training.labels >= 0
+        mass = np.bincount(training.labels[taught], training.weights[taught], self.problem.classes)
+        strengths = training.weights / np.maximum(mass, 1e-9).astype(self.problem.settings.dtype)[training.labels]
+        return OneHotRightSide.of(training.labels, strengths, self.problem.dataset.bounds, writer)
