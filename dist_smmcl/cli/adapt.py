@@ -9,7 +9,8 @@ from dist_smmcl.errors import InputError
 from dist_smmcl.io import open_collection
 from dist_smmcl.io.replacing import check_output
 from dist_smmcl.jobs import adapt as adapt_job
-from dist_smmcl.jobs.request import check_destination, deliver, engine_for, read_source_domain
+from dist_smmcl.jobs.inputs import read_source_domain
+from dist_smmcl.jobs.request import check_destination, deliver, engine_for
 from dist_smmcl.jobs.workspace import open_workspace
 
 

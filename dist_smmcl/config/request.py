@@ -39,6 +39,11 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True):
         bool, Meta(description="list conflicting or unknown seeds and go on without them")
     ] = False
     append: Annotated[bool, Meta(description="the views hold only new rows, to add to those of the store")] = False
+    upsert: Annotated[bool, Meta(description="the views hold new rows, and rows that replace the store's by id")] = (
+        False
+    )
+    remove: Annotated[list[str], Meta(title="FILE", description="a table of the ids of rows to delete")] = []
+    force: Annotated[bool, Meta(description="publish a run that would be held back")] = False
     max_accuracy_drop: Annotated[
         Share | None, Meta(description="hold the run back if accuracy on the audit falls by more than this share")
     ] = None
@@ -62,7 +67,7 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True):
         return [spec for name in INPUTS for spec in getattr(self, name)]
 
 
-INPUTS = "views", "graphs", "labels", "sources", "source_labels"
+INPUTS = "views", "graphs", "labels", "sources", "source_labels", "remove"
 """The fields that list files to read."""
 OPTIONS = tuple(name for name in Request.__struct_fields__ if name != "settings")
 
@@ -86,8 +91,8 @@ def make_request(given: dict[str, Any], origin: str) -> Request:
         )
     if bool(request.sources) != bool(request.source_labels):
         raise InputError(f"{origin}: `sources` and `source_labels` go together. Give both, or neither.")
-    for name in ("append", "max_accuracy_drop", "max_changed", "keep_runs"):
-        if getattr(request, name) is not getattr(Request(), name) and not request.store:
+    for name in ("append", "upsert", "remove", "max_accuracy_drop", "max_changed", "keep_runs"):
+        if getattr(request, name) != getattr(Request(), name) and not request.store:
             raise InputError(f"{origin}: `{name}` needs a `store` with the earlier runs. Give one.")
     return request
 

@@ -13,10 +13,11 @@ from dist_smmcl.config.request import Request
 from dist_smmcl.config.settings import make_settings
 from dist_smmcl.dataset.append import addition_to
 from dist_smmcl.errors import InputError
-from dist_smmcl.io import Collection, Seeds, open_collection, read_seeds
+from dist_smmcl.io import Collection, Seeds
 from dist_smmcl.io.output import write_table
 from dist_smmcl.io.replacing import check_output
 from dist_smmcl.jobs import label as job
+from dist_smmcl.jobs.inputs import open_request_views, read_request_seeds, read_source_domain, reported
 from dist_smmcl.jobs.publish import stored_dataset
 from dist_smmcl.jobs.source_priors import SourceDomain, priors_from, with_classes
 from dist_smmcl.jobs.workspace import open_workspace
@@ -101,19 +102,19 @@ def read_inputs(request: Request) -> tuple[job.Data, Seeds, SourceDomain | Prior
     source: SourceDomain | Priors | None
     if (request.views or request.graphs) and not request.append:
         data, source = (
-            open_collection(request.views, request.graphs),
+            open_request_views(request),
             read_source_domain(request) if request.sources else None,
         )
     else:
         data, source = _from_store(request)
     ids = data.ids if isinstance(data, Collection) else data.ids()
-    seeds = read_seeds(request.labels, data.size, ids, set_aside_bad=request.set_aside_bad_seeds, optional=bool(source))
+    seeds = read_request_seeds(request, data.size, ids, optional=bool(source))
     if source is not None:
         seeds = with_classes(
             source.seeds.classes if isinstance(source, SourceDomain) else np.array(source.classes, object), seeds
         )
     job.check_job(data, seeds, make_settings(**request.settings), _gate(request))
-    return data, _reported(seeds), source
+    return data, reported(seeds), source
 
 
 def _from_store(request: Request) -> tuple[job.Data, Priors | None]:
@@ -138,24 +139,12 @@ def _from_store(request: Request) -> tuple[job.Data, Priors | None]:
                 "To drop them, give all other rows as --view, without --append.",
                 file=sys.stderr,
             )
-        data = addition_to(dataset, open_collection(request.views, request.graphs)) if request.append else dataset
+        data = addition_to(dataset, open_request_views(request)) if request.append else dataset
         return data, latest.priors
 
 
 def _gate(request: Request) -> Gate:
     return Gate(request.max_accuracy_drop, request.max_changed, request.min_precision or None)
-
-
-def read_source_domain(request: Request) -> SourceDomain:
-    rows = open_collection(request.sources)
-    seeds = read_seeds(request.source_labels, rows.size, rows.ids, set_aside_bad=request.set_aside_bad_seeds)
-    return SourceDomain(rows, _reported(seeds))
-
-
-def _reported(seeds: Seeds) -> Seeds:
-    for message in [*seeds.notes, *(f"Set aside: {message}" for message in seeds.set_aside)]:
-        print(message, file=sys.stderr)
-    return seeds
 
 
 def engine_for(request: Request) -> AbstractContextManager[Engine]:
