@@ -11,7 +11,8 @@ from dist_smmcl.cluster.blocks import even_bounds
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.dataset.ingest import block_readers
 from dist_smmcl.dataset.reduction import Reduction
-from dist_smmcl.dataset.scan import Sample, Scan, scan
+from dist_smmcl.dataset.sample import Sample, read_sample
+from dist_smmcl.dataset.scan import Scan, scan
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection
 from dist_smmcl.store import ArrayWriter, fingerprint
@@ -55,8 +56,8 @@ def read_domain(
     work: Workspace, collection: Collection, sample: np.ndarray, blocks: int, writer: ArrayWriter
 ) -> Domain:
     """Validate and hash every row, and keep the rows `sample`, which are ascending."""
-    scans = [scan(work, view, collection.size, blocks, sample, writer) for view in collection.views]
-    samples = [each.sample for each in scans]
+    scans = [scan(work, view, collection.size, blocks, writer) for view in collection.views]
+    samples = [read_sample(work, each, sample, writer) for each in scans]
     for each in samples:
         if not len(each.rows):
             raise InputError(f"{each.origin}: nearly every row is empty or zero. Leave this view out of both domains.")

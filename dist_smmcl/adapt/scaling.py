@@ -10,6 +10,7 @@ from dist_smmcl.adapt.domain import Drawn
 from dist_smmcl.config.adaptation_recipe import AdaptationRecipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.reduction import Reduction, fit_reduction, is_like_text, prepare, reduced_width
+from dist_smmcl.dataset.sample import Sample
 from dist_smmcl.dataset.scan import WIDE
 from dist_smmcl.io.values import Block
 from dist_smmcl.store import ArrayWriter
@@ -31,7 +32,9 @@ def fit_scalings(
     recipe = settings.recipe.adaptation
     pairs = []
     for samples in zip(source.samples, target.samples, strict=True):
-        values = [sample.values(ceil(len(sample.rows) / recipe.statistics_rows)) for sample in samples]
+        sizes = [len(sample.rows) for sample in samples]
+        chosen = [np.arange(0, size, ceil(size / recipe.statistics_rows)) for size in sizes]
+        values = list(map(Sample.values, samples, chosen, strict=True))
         width = scaled_width(values[0].shape[1], len(source.samples), recipe)
         pair = (
             _standardised(values, robust, settings, writer)

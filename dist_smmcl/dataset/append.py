@@ -131,7 +131,7 @@ def _extended(work: Workspace, addition: Addition, settings: Settings) -> Datase
     dataset, rows = addition.dataset, addition.rows
     blocks = block_count(rows.size, settings.block_rows or max(dataset.segments[0].sizes))
     with work.timed("read"):
-        scans = [scan(work, view, rows.size, blocks, np.zeros(0, int), ArrayWriter()) for view in rows.views]
+        scans = [scan(work, view, rows.size, blocks, ArrayWriter()) for view in rows.views]
     batch = Batch(batch_key([each.key for each in scans], rows.ids), rows.size, blocks, list(rows.files))
     stage_key = fingerprint(dataset.key, batch.key, settings.recipe)
 
@@ -144,7 +144,12 @@ def _extended(work: Workspace, addition: Addition, settings: Settings) -> Datase
             dataset.appended.outliers if dataset.appended else 0
         )
         *segments, last = dataset.segments
-        if segments and blocks == len(last.sizes) == 1 and last.sizes[0] + rows.size <= TAIL_SHARE * addition.size:
+        if (
+            segments
+            and last.digests
+            and blocks == len(last.sizes) == 1
+            and last.sizes[0] + rows.size <= TAIL_SHARE * addition.size
+        ):
             segments.append(work.call(lambda: _merged(last, segment, writer)))
         else:
             segments += [last, segment]
@@ -163,8 +168,8 @@ def _merged(first: Segment, second: Segment, writer: ArrayWriter) -> Segment:
         return [writer.put(np.concatenate([getattr(segment, name)[0].get() for segment in (first, second)]))]
 
     ids = pa.concat_arrays([first.id_array(), second.id_array()]) if first.ids else None
-    arrays = map(both, ("rows", "features", "cells", "present"))
-    return Segment([first.sizes[0] + second.sizes[0]], *arrays, ids=list(map(writer.put, id_arrays(ids))))  # type: ignore[misc]
+    arrays = {name: both(name) for name in ("rows", "features", "cells", "present", "digests")}
+    return Segment([first.sizes[0] + second.sizes[0]], **arrays, ids=list(map(writer.put, id_arrays(ids))))
 
 
 def _has_drifted(work: Workspace, dataset: Dataset, recipe: AppendRecipe) -> bool:

@@ -28,12 +28,13 @@ def sample_size(rows: int, blocks: int, settings: Settings) -> int:
     return min(rows, settings.recipe.graph.sample_per_cell * _cell_count(rows, blocks))
 
 
-def fit_cells(
-    sample: np.ndarray, rows: int, blocks: int, settings: Settings, rng: np.random.Generator
-) -> tuple[np.ndarray, list[int]]:
-    """Return the centroids for `rows` points, near ones adjacent, and the cells at which about `blocks` blocks cut."""
-    sample = sample[rng.permutation(len(sample))[: sample_size(rows, blocks, settings)]]
-    centroids = kmeans(sample, _cell_count(rows, blocks), rng)
+def fit_cells(sample: np.ndarray, rows: int, blocks: int, settings: Settings) -> tuple[np.ndarray, list[int]]:
+    """Return the centroids for `rows` points, near ones adjacent, and the cells at which about `blocks` blocks cut.
+
+    The `sample` is in random order.
+    """
+    sample = sample[: sample_size(rows, blocks, settings)]
+    centroids = kmeans(sample, _cell_count(rows, blocks))
     centroids = centroids[_by_locality(centroids)]
     sizes = np.bincount(nearest(sample, centroids)[:, 0], minlength=len(centroids))
     cuts = np.searchsorted(np.cumsum(sizes) - sizes / 2, np.arange(1, blocks) * len(sample) / blocks)
@@ -44,15 +45,15 @@ def build_index(
     work: Workspace,
     points: Callable[[int], np.ndarray],
     present: np.ndarray,
+    random_keys: np.ndarray,
     bounds: Sequence[int],
     writer: ArrayWriter,
     settings: Settings,
 ) -> Index:
     """Sort the `present` rows of the blocks that `points` returns into cells of their own."""
-    rng = np.random.default_rng(settings.random_state)
     rows, blocks = np.flatnonzero(present), len(bounds) - 1
-    sample = take(work, points, bounds, rng.choice(rows, sample_size(len(rows), blocks, settings), replace=False))
-    centroids, cuts = fit_cells(sample, len(rows), blocks, settings, rng)
+    sample = take(work, points, bounds, rows[np.argsort(random_keys[rows])[: sample_size(len(rows), blocks, settings)]])
+    centroids, cuts = fit_cells(sample, len(rows), blocks, settings)
     shared, mask = writer.put(centroids), writer.put(present)
 
     def send(block: int) -> tuple[np.ndarray, ...]:

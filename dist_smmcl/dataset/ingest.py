@@ -15,7 +15,8 @@ from dist_smmcl.dataset.cells import fit_cells, sample_size
 from dist_smmcl.dataset.joining import Joining, fit_joining
 from dist_smmcl.dataset.record import Batch, Dataset, Segment, id_arrays
 from dist_smmcl.dataset.reduction import Reduction, fit_reduction
-from dist_smmcl.dataset.scan import Part, Sample, Scan, batch_key, read_pieces, scan
+from dist_smmcl.dataset.sample import Sample, read_sample, sample_by_content
+from dist_smmcl.dataset.scan import Part, Scan, batch_key, collection_digests, read_pieces, scan
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, View
 from dist_smmcl.linalg.nearest import nearest
@@ -28,26 +29,19 @@ SAMPLE_VALUES = 1 << 26
 def ingest(work: Workspace, collection: Collection, settings: Settings) -> Dataset:
     """Return the data set for these views: from the store if their content is there, else built and committed."""
     size, blocks = collection.size, work.plan.blocks
-    sample = np.sort(
-        np.random.default_rng(settings.random_state).choice(
-            size, sample_rows(collection, blocks, settings), replace=False
-        )
-    )
     with work.scratch() as scratch:
         with work.timed("read"):
-            scans = [
-                scan(work, view, size, blocks, sample[: 0 if view.is_graph else None], scratch)
-                for view in collection.views
-            ]
+            scans = [scan(work, view, size, blocks, scratch) for view in collection.views]
         views = [each.key for each in scans]
         algorithm = fingerprint(settings.recipe)
         key = fingerprint(algorithm, views, digest(*id_arrays(collection.ids)), blocks, reduction_settings(settings))
 
         def build(writer: ArrayWriter) -> Dataset:
             featured = [each for each in scans if not each.view.is_graph]
-            reductions, joining, centroids, cuts = _fit(
-                work, [each.sample for each in featured], sample, size, settings, writer
-            )
+            count = sample_rows(collection, blocks, settings)
+            sampled = sample_by_content(collection_digests(featured, size), count, settings.random_state)
+            samples = [read_sample(work, each, sampled, scratch) for each in featured]
+            reductions, joining, centroids, cuts = _fit(work, samples, sampled, size, settings, writer)
             empty = Dataset(
                 key=key,
                 algorithm=algorithm,
@@ -97,12 +91,12 @@ def _fit(
     def fit_view(sample: Sample) -> tuple[Reduction, np.ndarray, np.ndarray]:
         if not len(sample.rows):
             raise InputError(f"{sample.origin}: nearly every row is empty or zero. Leave this view out.")
-        reduction = fit_reduction(
-            sample.values(max(round(len(sample.rows) / settings.recipe.scaling.pca_rows), 1)), settings, writer
-        )
+        order = np.argsort(sampled)
+        by_key = np.argsort(order[np.searchsorted(sampled, sample.rows, sorter=order)])
+        reduction = fit_reduction(sample.values(by_key[: settings.recipe.scaling.pca_rows]), settings, writer)
         reduced = np.concatenate([reduction.apply(piece.get()) for piece in sample.pieces])
         present = np.isin(sampled, sample.rows)
-        return reduction, _scattered(reduced[np.argsort(sample.rows)], present), present
+        return reduction, _scattered(reduced[by_key], present), present
 
     fitted = work.map(fit_view, samples)
     views, present = [each[1] for each in fitted], _side_by_side([each[2] for each in fitted], len(sampled))
@@ -112,7 +106,7 @@ def _fit(
         if not views:  # graphs alone: one cell per block, by row number
             return writer.put(np.zeros((blocks, 0), settings.dtype)), list(range(blocks + 1))
         joined = joining.apply(views, present)[present.any(1)]
-        centroids, cuts = fit_cells(joined, size, blocks, settings, np.random.default_rng(settings.random_state))
+        centroids, cuts = fit_cells(joined, size, blocks, settings)
         return writer.put(centroids), cuts
 
     return [each[0] for each in fitted], joining, *work.call(cells)
@@ -132,23 +126,30 @@ def reduce_rows(
     reductions, joining, centroids = dataset.reductions, dataset.joining, dataset.centroids
     bounds, ids = even_bounds(collection.size, blocks), list(map(writer.put, id_arrays(collection.ids)))
 
-    def send(sender: tuple[int, list[Callable[[], tuple[np.ndarray, np.ndarray]]]]) -> tuple[np.ndarray, ...]:
-        block, readers = sender
+    def send(
+        sender: tuple[int, list[Callable[[], tuple[np.ndarray, np.ndarray]]], np.ndarray],
+    ) -> tuple[np.ndarray, ...]:
+        block, readers, digests = sender
         views, rows = [read() for read in readers], np.arange(bounds[block], bounds[block + 1], dtype=np.int32)
         present = _side_by_side([mask for _, mask in views], len(rows))
         features = joining.apply([values for values, _ in views], present)
         cells = nearest(features, centroids.get())[:, 0] if views else np.full(len(rows), block, np.int32)
-        return cells, rows + first_row, features, present
+        return cells, rows + first_row, features, present, digests
 
     def receive(_: int, *arrays: np.ndarray) -> tuple[int, list[Ref]]:
-        return len(arrays[0]), [writer.put(array) for array in arrays]
+        cells, digests = arrays[0], arrays[-1]
+        order = np.lexsort((digests, cells))  # so that the order of the input does not matter
+        return len(order), [writer.put(array[order]) for array in arrays]
 
     with work.scratch() as scratch:
         readers = [block_readers(work, *each, bounds, scratch) for each in zip(scans, reductions, strict=True)]
-        senders = [(block, [view[block] for view in readers]) for block in range(len(bounds) - 1)]
+        by_block = np.split(collection_digests(scans, collection.size), bounds[1:-1])
+        senders = [(block, [view[block] for view in readers], own) for block, own in enumerate(by_block)]
         placed = [block for block in exchange(work, senders, send, cuts, receive) if block[0]]
-    cells, rows, features, present = (list(column) for column in zip(*(refs for _, refs in placed), strict=True))
-    return Segment([count for count, _ in placed], rows, features, cells, present, ids)
+    cells, rows, features, present, digests = (
+        list(column) for column in zip(*(refs for _, refs in placed), strict=True)
+    )
+    return Segment([count for count, _ in placed], rows, features, cells, present, ids, digests)
 
 
 def block_readers(

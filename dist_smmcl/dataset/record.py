@@ -15,6 +15,7 @@ from dist_smmcl.dataset.joining import Joining
 from dist_smmcl.dataset.reduction import Reduction
 from dist_smmcl.io import Collection
 from dist_smmcl.io.batches import matched
+from dist_smmcl.linalg.row_digests import mix, random_keys
 from dist_smmcl.store import Ref
 
 
@@ -30,6 +31,8 @@ class Segment(Struct, frozen=True):
     """Which views each row has, shape (rows, views)."""
     ids: list[Ref]
     """The offsets and UTF-8 bytes of the ids, in the user's order. Empty when rows are numbered."""
+    digests: list[Ref]
+    """Of each row's raw features. They order the rows of a cell. Rows that were stored in format 1 have none."""
 
     def id_array(self) -> pa.Array:
         return read_ids(self.ids)
@@ -139,6 +142,20 @@ class Dataset(Struct, frozen=True, tag_field="kind", tag="dataset"):
 
     def present(self) -> np.ndarray:
         return np.concatenate([block.get() for segment in self.segments for block in segment.present])
+
+    def digests(self) -> np.ndarray:
+        """Return a digest for each position. Where a row's content is not known, its number stands in for it."""
+        parts = []
+        for segment in self.segments:
+            if segment.digests and self.names:
+                parts += [block.get() for block in segment.digests]
+            else:
+                parts += [mix(block.get().astype(np.uint64) + 1) for block in segment.rows]
+        return np.concatenate(parts)
+
+    def random_keys(self, random_state: int) -> np.ndarray:
+        """Return a number in [0, 1) for each position, by which samples are drawn. It follows the row's content."""
+        return random_keys(self.digests(), random_state).astype(np.float32)
 
     def index(self) -> Index:
         """Return the joined views as a space to search."""

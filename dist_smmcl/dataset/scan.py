@@ -1,4 +1,4 @@
-"""The first pass over users' views: validate and hash every row, and keep a sample to fit the reductions on."""
+"""The first pass over users' views: validate and hash every row."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,8 @@ from dist_smmcl.dataset.record import id_arrays
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, View
 from dist_smmcl.io.values import Block
-from dist_smmcl.store import ArrayWriter, Ref, SparseRef, content_hash, digest
+from dist_smmcl.linalg.row_digests import mix, row_digests
+from dist_smmcl.store import ArrayWriter, Ref, content_hash, digest
 
 READ_VALUES = 1 << 24
 WIDE = 128
@@ -29,6 +30,9 @@ class Part:
     rows: np.ndarray | slice
     """Their collection rows."""
     digests: list[str]
+    """Of its pieces."""
+    row_digests: Ref
+    """Zero for a row that lacks the view."""
 
     def read(self) -> Iterator[tuple[Block, np.ndarray]]:
         """Yield the rows again, in pieces, with a mask of those that have the view."""
@@ -39,53 +43,38 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Sample:
-    """The sampled rows that have a view."""
-
-    origin: str
-    rows: np.ndarray
-    """Their collection rows, in the order of `pieces`."""
-    pieces: list[Ref | SparseRef]
-
-    def values(self, step: int) -> Block:
-        """Return every `step`-th row."""
-        pieces = [piece.get()[::step] for piece in self.pieces]
-        return sparse.vstack(pieces, "csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)
-
-
-@dataclass(frozen=True)
 class Scan:
     view: View
     key: str
     parts: list[Part]
-    sample: Sample
 
 
-def scan(work: Workspace, view: View, size: int, blocks: int, sample: np.ndarray, writer: ArrayWriter) -> Scan:
-    """Read a view once. `sample` holds ascending collection rows, and `size` is the number of them all."""
+def scan(work: Workspace, view: View, size: int, blocks: int, writer: ArrayWriter) -> Scan:
+    """Read a view once. `size` is the number of all the collection's rows."""
     rows, shares = _placement(view, size, blocks)
     parts = [view.part(share.start, share.stop) for share in shares]
     places = [share if rows is None else rows[share] for share in shares]
 
-    def read(part: View, place: np.ndarray | slice) -> tuple[list[str], np.ndarray, Ref | SparseRef]:
-        numbers = np.arange(place.start, place.stop) if isinstance(place, slice) else place
-        wanted, digests, kept, start = np.isin(numbers, sample), [], [], 0
+    def read(part: View) -> tuple[list[str], Ref]:
+        digests, by_row = [], []
         for values, present in read_pieces(part):
             digests.append(_digest(values, present))
-            mask = wanted[start : start + len(present)]
-            mask &= present
-            kept.append(values[np.flatnonzero(mask)])
-            start += len(present)
-        piece = (
-            writer.put_sparse(sparse.vstack(kept, "csr"))
-            if part.sparse
-            else writer.put(np.concatenate(kept), cached=False)
-        )
-        return digests, numbers[wanted], piece
+            by_row.append(mix(row_digests(values) + np.uint64(part.shape[1])) * present)
+        return digests, writer.put(np.concatenate(by_row), cached=False)
 
-    digests, sampled, pieces = zip(*work.map(read, parts, places), strict=True)
-    found = Sample(view.origin, np.concatenate(sampled), list(pieces))
-    return Scan(view, _view_key(view, rows, digests), list(map(Part, parts, places, digests, strict=True)), found)
+    digests, by_row = zip(*work.map(read, parts), strict=True)
+    return Scan(view, _view_key(view, rows, digests), list(map(Part, parts, places, digests, by_row, strict=True)))
+
+
+def collection_digests(scans: Sequence[Scan], size: int) -> np.ndarray:
+    """Return a digest of each row's features in all views. Its upper half does not depend on the views' order."""
+    unordered, ordered = np.zeros(size, np.uint64), np.zeros(size, np.uint64)
+    for number, each in enumerate(scan for scan in scans if not scan.view.is_graph):
+        for part in each.parts:
+            digests = part.row_digests.get()
+            unordered[part.rows] += digests
+            ordered[part.rows] += mix(digests * np.uint64(2 * number + 3))
+    return unordered >> 32 << 32 | ordered >> 32
 
 
 def batch_key(view_keys: Sequence[str], ids: pa.Array | None) -> str:

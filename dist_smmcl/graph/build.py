@@ -45,7 +45,13 @@ class GraphBuilder:
                         return extend_neighbours(work, dataset.index(), bounds, known, start, writer)
                     return find_neighbours(work, dataset.index(), count, settings, writer)
                 index = build_index(
-                    work, lambda block: features[block].get()[:, columns], present, bounds, scratch, settings
+                    work,
+                    lambda block: features[block].get()[:, columns],
+                    present,
+                    dataset.random_keys(settings.random_state),
+                    bounds,
+                    scratch,
+                    settings,
                 )
                 return _by_position(work, index, find_neighbours(work, index, count, settings, scratch), bounds, writer)
 
@@ -103,7 +109,7 @@ class GraphBuilder:
         work, features, bounds, columns = self.work, self.dataset.features, self.bounds, self._columns(view)
         k, rows = self.settings.n_neighbors, np.flatnonzero(self._present(view))
         size = min(self.recipe.adaptive_rows, (1 << 24) // (k * (columns.stop - columns.start)) + 1)
-        rows = np.random.default_rng(self.settings.random_state).permutation(rows)[:size]
+        rows = rows[np.argsort(self.dataset.random_keys(self.settings.random_state)[rows])[:size]]
         ids = take(work, lambda block: neighbours.ids[block].get()[:, :k], bounds, rows)
         both = np.column_stack([rows, np.where(ids >= 0, ids, rows[:, None])])
         sample = take(work, lambda block: features[block].get()[:, columns], bounds, both.ravel()).reshape(

@@ -41,7 +41,9 @@ def make_folds(problem: Problem, count: int, *, complete: bool = False) -> list[
     seeds, recipe = problem.real_seeds(), problem.recipe.fusion
     rows = np.flatnonzero(seeds >= 0)
     rows = rows[np.bincount(seeds[rows])[seeds[rows]] > 1]
-    rows = rows[np.lexsort((problem.random_keys()[rows], seeds[rows]))]
+    rows = rows[np.argsort(problem.random_keys()[rows], kind="stable")]
+    _, first, numbers = np.unique(seeds[rows], return_index=True, return_inverse=True)
+    rows = rows[np.argsort(first[numbers], kind="stable")]  # class by class, whatever they are called
     needed = count
     if not complete:
         count = max(count, -(-len(rows) // recipe.most_withheld))

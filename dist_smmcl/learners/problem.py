@@ -61,7 +61,7 @@ class Problem:
 
     def random_keys(self) -> np.ndarray:
         """Return a random number in [0, 1) per position, by which all samples of rows are drawn."""
-        return np.random.default_rng(self.settings.random_state).random(len(self.seeds), np.float32)
+        return self.dataset.random_keys(self.settings.random_state)
 
     def with_seeds(self, seeds: np.ndarray) -> Problem:
         return replace(self, seeds=seeds, hops=hop_distances(self.graphs.all, seeds))

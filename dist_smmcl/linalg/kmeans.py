@@ -6,9 +6,9 @@ from dist_smmcl.linalg.grouping import group_sums
 from dist_smmcl.linalg.nearest import nearest
 
 
-def kmeans(points: np.ndarray, count: int, rng: np.random.Generator, iterations: int = 5) -> np.ndarray:
-    """Return up to `count` centroids, started from random points; those that lose all their points are dropped."""
-    centroids = points[rng.choice(len(points), min(count, len(points)), replace=False)]
+def kmeans(points: np.ndarray, count: int, iterations: int = 5) -> np.ndarray:
+    """Return up to `count` centroids, started from the first points; those that lose all their points are dropped."""
+    centroids = points[:count]
     for _ in range(iterations):
         cells = nearest(points, centroids)[:, 0]
         sizes = np.bincount(cells, minlength=len(centroids)).astype(points.dtype)

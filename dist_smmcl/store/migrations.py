@@ -37,6 +37,8 @@ def _from_format_1(run: Record) -> None:
 def _dataset_from_format_1(dataset: Record) -> None:
     _rename(dataset, unvetted="ingested", growth="appended")
     dataset |= {"kind": "dataset", "algorithm": ""}
+    for segment in dataset["segments"]:
+        segment["digests"] = []
     for batch in dataset["batches"]:
         _rename(batch, sources="files")
     if dataset["appended"] is not None:

@@ -61,7 +61,7 @@ def sample_points(work: Workspace, rows: Rows, dataset: Dataset) -> Sample:
 def find_seedless(rows: Rows, sample: Sample) -> list[Region]:
     """Return the k-means cells without a seed in which the most rows have little support."""
     count = min(max(CELLS_PER_CLASS * len(rows.run.classes), FEWEST_CELLS), len(sample.rows) // ROWS_PER_CELL + 1)
-    centres = kmeans(sample.points, count, np.random.default_rng(0), iterations=10)
+    centres = kmeans(sample.points, count, iterations=10)
     cells = nearest(sample.points, centres)[:, 0]
     neglect = np.bincount(cells, np.exp(-2 * rows.support[sample.rows]), len(centres))
     neglect[nearest(sample.seed_points, centres)[:, 0]] = 0

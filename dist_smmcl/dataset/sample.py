@@ -1,0 +1,68 @@
+"""The sample of rows that a data set's scaling and cells are fitted on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.dataset.scan import READ_VALUES, Part, Scan
+from dist_smmcl.io.locations import reading
+from dist_smmcl.io.values import Block
+from dist_smmcl.linalg.row_digests import random_keys
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The sampled rows that have a view."""
+
+    origin: str
+    rows: np.ndarray
+    """Their collection rows, in the order of `pieces`."""
+    pieces: list[Ref | SparseRef]
+
+    def values(self, chosen: np.ndarray) -> Block:
+        """Return some of the rows, given by their places in `rows`, in that order."""
+        ascending, parts, start = np.sort(chosen), [], 0
+        for ref in self.pieces:
+            piece = ref.get()
+            first, last = np.searchsorted(ascending, [start, start + piece.shape[0]])
+            parts.append(piece[ascending[first:last] - start])
+            start += piece.shape[0]
+        stacked = sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+        return stacked[np.searchsorted(ascending, chosen)]
+
+
+def sample_by_content(digests: np.ndarray, count: int, random_state: int) -> np.ndarray:
+    """Return up to `count` distinct rows with the smallest keys, in the order of those.
+
+    So another order of rows, or a few rows fewer, give nearly the same sample, and its first rows are a sample too.
+    """
+    keys, wanted = random_keys(digests, random_state), count
+    while True:
+        wanted *= 2  # copies take up places
+        rows = np.flatnonzero(keys < wanted / len(keys))
+        rows = rows[np.unique(digests[rows], return_index=True)[1]]
+        if len(rows) >= count or wanted >= len(keys):
+            return rows[np.argsort(keys[rows], kind="stable")[:count]]
+
+
+def read_sample(work: Workspace, scan: Scan, rows: np.ndarray, writer: ArrayWriter) -> Sample:
+    """Read those of the collection's `rows` that have the view. The scan has validated them."""
+
+    def read(part: Part) -> tuple[np.ndarray, Ref | SparseRef]:
+        view, (size, width) = part.view, part.view.shape
+        numbers = np.arange(part.rows.start, part.rows.stop) if isinstance(part.rows, slice) else part.rows
+        wanted = np.isin(numbers, rows) & (part.row_digests.get() != 0)
+        step, kept = size if view.sparse else max(READ_VALUES // width, 1), []
+        with reading(view.origin):
+            for start in range(0, size, step):
+                piece = view.reader.read(start, min(start + step, size))[np.flatnonzero(wanted[start : start + step])]
+                kept.append(piece.astype(np.result_type(piece.dtype, np.float32), copy=False))
+        if view.sparse:
+            return numbers[wanted], writer.put_sparse(sparse.vstack(kept, "csr"))
+        return numbers[wanted], writer.put(np.concatenate(kept), cached=False)
+
+    found, pieces = zip(*work.map(read, scan.parts), strict=True)
+    return Sample(scan.view.origin, np.concatenate(found), list(pieces))
