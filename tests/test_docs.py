@@ -45,7 +45,7 @@ def test_the_pages_commands_run(tmp_path, monkeypatch, page):
     pd.DataFrame({"diet": truth}).to_csv("diet.csv", index=False)
     savemat("set.mat", {"V1": first, "V2": second, "V3": second**2, "y": truth})
     write_seeds("seeds.csv", seeded(truth, 3))
-    write_seeds("seeds-today.csv", seeded(truth, 4))
+    write_seeds("more-seeds.csv", seeded(truth, 4))
     shutil.copytree(ROOT / "jobs", "jobs", ignore=shutil.ignore_patterns("*.zarr"))
 
     lines = re.findall(r"^dist-smmcl (.*)", (ROOT / page).read_text().replace("\\\n", ""), re.MULTILINE)

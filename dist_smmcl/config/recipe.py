@@ -65,8 +65,16 @@ class AppendRecipe(Struct, frozen=True):
     """The share of any batch that is forgiven, since rows that were fitted on look more usual than new ones."""
     rows_per_column: int = 12
     """A PCA that was fitted on fewer rows than this per column knows only those rows."""
-    most_appended: float = 1 / 3
-    """The neighbour lists of earlier rows are not revised. Beyond this share of new rows they are too stale."""
+    most_mended: float = 1 / 3
+    """A mended list may miss a new row that did not list it in turn. Beyond this share of rows, that adds up."""
+    most_lost: float = 0.25
+    """A row is searched for again once this share of its neighbours is gone. Until then the rest stand in for them."""
+    least_kept: float = 0.5
+    """Whole files that share fewer rows than this with the store are built anew: the fit was to other rows."""
+    fair_audit: float = 1 / 3
+    """An audit speaks for a batch that has this much of its share of audit rows. A second audit gives it about half."""
+    telling_audit: int = 5
+    """Rows that should hold fewer audit rows than this can hold none by chance."""
 
 
 class GraphRecipe(Struct, frozen=True):

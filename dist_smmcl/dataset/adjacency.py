@@ -44,13 +44,8 @@ def build_adjacency(
     bounds: Sequence[int],
     quality: Quality,
     writer: ArrayWriter,
-    base: Adjacency | None = None,
 ) -> Adjacency:
-    """Return the graph W = (A + Aᵀ)/2, where A holds the `edges` of all `senders`, less loops.
-
-    `base` is a graph of the first rows, to which that is added.
-    """
-    earlier = [] if base is None else base.weights
+    """Return the graph W = (A + Aᵀ)/2, where A holds the `edges` of all `senders`, less loops."""
 
     def send(sender: Any) -> Edges:
         origins, targets, weights = edges(sender)
@@ -62,10 +57,6 @@ def build_adjacency(
         indptr = np.searchsorted(rows, np.arange(bounds[block], bounds[block + 1] + 1, dtype=np.int32)).astype(np.int32)
         matrix = sparse.csr_array((weights, columns, indptr), (len(indptr) - 1, bounds[-1]))
         matrix.sum_duplicates()
-        if block < len(earlier):
-            old = earlier[block].get()
-            starts = np.pad(old.indptr, (0, matrix.shape[0] - old.shape[0]), "edge")
-            matrix += sparse.csr_array((old.data, old.indices, starts), matrix.shape)
         return writer.put_sparse(matrix.copy()), matrix.sum(1)
 
     weights, degrees = zip(*exchange(work, senders, send, bounds, receive), strict=True)

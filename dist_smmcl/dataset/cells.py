@@ -66,6 +66,18 @@ def build_index(
     return Index(shared, values, cells, positions)
 
 
+def restricted(work: Workspace, index: Index, present: np.ndarray, bounds: Sequence[int], writer: ArrayWriter) -> Index:
+    """Return the index of a data set with only its `present` rows, in the same cells."""
+
+    def keep(refs: tuple[Ref, Ref, Ref], mask: np.ndarray) -> list[Ref]:
+        return list(refs) if mask.all() else [writer.put(ref.get()[mask]) for ref in refs]
+
+    blocks = zip(zip(index.points, index.cells, index.rows, strict=True), np.split(present, bounds[1:-1]), strict=True)
+    kept = work.map(keep, *zip(*((refs, mask) for refs, mask in blocks if mask.any()), strict=True))
+    points, cells, rows = (list(column) for column in zip(*kept, strict=True))
+    return Index(index.centroids, points, cells, rows)
+
+
 def _cell_count(rows: int, blocks: int) -> int:
     return max(min(int(rows**0.5), rows // 256), 4 * blocks - 3)
 

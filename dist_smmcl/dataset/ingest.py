@@ -16,7 +16,7 @@ from dist_smmcl.dataset.joining import Joining, fit_joining
 from dist_smmcl.dataset.record import Batch, Dataset, Segment, id_arrays
 from dist_smmcl.dataset.reduction import Reduction, fit_reduction
 from dist_smmcl.dataset.sample import Sample, read_sample, sample_by_content
-from dist_smmcl.dataset.scan import Part, Scan, batch_key, collection_digests, read_pieces, scan
+from dist_smmcl.dataset.scan import Part, Scan, batch_key, collection_digests, read_pieces, scan_all
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, View
 from dist_smmcl.linalg.nearest import nearest
@@ -28,43 +28,48 @@ SAMPLE_VALUES = 1 << 26
 
 def ingest(work: Workspace, collection: Collection, settings: Settings) -> Dataset:
     """Return the data set for these views: from the store if their content is there, else built and committed."""
-    size, blocks = collection.size, work.plan.blocks
     with work.scratch() as scratch:
-        with work.timed("read"):
-            scans = [scan(work, view, size, blocks, scratch) for view in collection.views]
-        views = [each.key for each in scans]
-        algorithm = fingerprint(settings.recipe)
-        key = fingerprint(algorithm, views, digest(*id_arrays(collection.ids)), blocks, reduction_settings(settings))
+        return ingest_scanned(work, collection, scan_all(work, collection, work.plan.blocks, scratch), settings)
 
-        def build(writer: ArrayWriter) -> Dataset:
-            featured = [each for each in scans if not each.view.is_graph]
-            count = sample_rows(collection, blocks, settings)
-            sampled = sample_by_content(collection_digests(featured, size), count, settings.random_state)
+
+def ingest_scanned(work: Workspace, collection: Collection, scans: Sequence[Scan], settings: Settings) -> Dataset:
+    """Do the same for views that have been scanned in the plan's blocks."""
+    size, blocks = collection.size, work.plan.blocks
+    views = [each.key for each in scans]
+    algorithm = fingerprint(settings.recipe)
+    key = fingerprint(algorithm, views, digest(*id_arrays(collection.ids)), blocks, reduction_settings(settings))
+
+    def build(writer: ArrayWriter) -> Dataset:
+        featured = [each for each in scans if not each.view.is_graph]
+        count = sample_rows(collection, blocks, settings)
+        sampled = sample_by_content(collection_digests(featured, size), count, settings.random_state)
+        with work.scratch() as scratch:
             samples = [read_sample(work, each, sampled, scratch) for each in featured]
             reductions, joining, centroids, cuts = _fit(work, samples, sampled, size, settings, writer)
-            empty = Dataset(
-                key=key,
-                algorithm=algorithm,
-                settings=reduction_settings(settings),
-                names=[each.view.name for each in featured],
-                reductions=reductions,
-                joining=joining,
-                centroids=centroids,
-                segments=[],
-                given=[],
-                batches=[Batch(batch_key(views, collection.ids), size, blocks, list(collection.files))],
-                column_names=[list(each.view.columns) for each in featured],
-            )
-            segment = reduce_rows(work, featured, empty, cuts, collection, blocks, writer)
-            # Later stages work with positions, and another machine's rounding can order the rows differently.
-            ordered = fingerprint(key, digest(*(block.get() for block in segment.rows)))
-            dataset = structs.replace(empty, key=ordered, segments=[segment])
-            dataset.given.extend(
-                _given_graph(work, each, dataset, settings, writer) for each in scans if each.view.is_graph
-            )
-            return dataset
+        empty = Dataset(
+            key=key,
+            algorithm=algorithm,
+            settings=reduction_settings(settings),
+            names=[each.view.name for each in featured],
+            reductions=reductions,
+            joining=joining,
+            centroids=centroids,
+            segments=[],
+            given=[],
+            batches=[Batch(batch_key(views, collection.ids), size, blocks, list(collection.files))],
+            id_arrays=list(map(writer.put, id_arrays(collection.ids))),
+            column_names=[list(each.view.columns) for each in featured],
+        )
+        segment = reduce_rows(work, featured, empty, cuts, np.arange(size, dtype=np.int32), blocks, writer)
+        # Later stages work with positions, and another machine's rounding can order the rows differently.
+        ordered = fingerprint(key, digest(*(block.get() for block in segment.rows)))
+        dataset = structs.replace(empty, key=ordered, segments=[segment])
+        dataset.given.extend(
+            _given_graph(work, each, dataset, settings, writer) for each in scans if each.view.is_graph
+        )
+        return dataset
 
-        return work.stage("dataset", key, Dataset, build)
+    return work.stage("dataset", key, Dataset, build)
 
 
 def widest(collection: Collection) -> int:
@@ -117,24 +122,26 @@ def reduce_rows(
     scans: Sequence[Scan],
     dataset: Dataset,
     cuts: list[int],
-    collection: Collection,
+    numbers: np.ndarray,
     blocks: int,
     writer: ArrayWriter,
-    first_row: int = 0,
 ) -> Segment:
-    """Reduce and join every row as the data set does, and move it to the block of its cell. Blocks cut at `cuts`."""
+    """Reduce and join every row as the data set does, and move it to the block of its cell. Blocks cut at `cuts`.
+
+    `numbers` has the data set's row number for each scanned row.
+    """
     reductions, joining, centroids = dataset.reductions, dataset.joining, dataset.centroids
-    bounds, ids = even_bounds(collection.size, blocks), list(map(writer.put, id_arrays(collection.ids)))
+    bounds = even_bounds(len(numbers), blocks)
 
     def send(
-        sender: tuple[int, list[Callable[[], tuple[np.ndarray, np.ndarray]]], np.ndarray],
+        sender: tuple[int, list[Callable[[], tuple[np.ndarray, np.ndarray]]], np.ndarray, np.ndarray],
     ) -> tuple[np.ndarray, ...]:
-        block, readers, digests = sender
-        views, rows = [read() for read in readers], np.arange(bounds[block], bounds[block + 1], dtype=np.int32)
+        block, readers, rows, digests = sender
+        views = [read() for read in readers]
         present = _side_by_side([mask for _, mask in views], len(rows))
         features = joining.apply([values for values, _ in views], present)
         cells = nearest(features, centroids.get())[:, 0] if views else np.full(len(rows), block, np.int32)
-        return cells, rows + first_row, features, present, digests
+        return cells, rows, features, present, digests
 
     def receive(_: int, *arrays: np.ndarray) -> tuple[int, list[Ref]]:
         cells, digests = arrays[0], arrays[-1]
@@ -143,13 +150,17 @@ def reduce_rows(
 
     with work.scratch() as scratch:
         readers = [block_readers(work, *each, bounds, scratch) for each in zip(scans, reductions, strict=True)]
-        by_block = np.split(collection_digests(scans, collection.size), bounds[1:-1])
-        senders = [(block, [view[block] for view in readers], own) for block, own in enumerate(by_block)]
+        rows_of, digests_of = (
+            np.split(each, bounds[1:-1]) for each in (numbers, collection_digests(scans, bounds[-1]))
+        )
+        senders = [
+            (block, [view[block] for view in readers], rows_of[block], digests_of[block]) for block in range(blocks)
+        ]
         placed = [block for block in exchange(work, senders, send, cuts, receive) if block[0]]
     cells, rows, features, present, digests = (
         list(column) for column in zip(*(refs for _, refs in placed), strict=True)
     )
-    return Segment([count for count, _ in placed], rows, features, cells, present, ids, digests)
+    return Segment([count for count, _ in placed], rows, features, cells, present, digests)
 
 
 def block_readers(

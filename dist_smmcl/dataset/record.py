@@ -3,7 +3,7 @@
 A row's *position* is its place in that order. Everything from here on works with positions.
 """
 
-from itertools import accumulate, pairwise
+from itertools import accumulate, batched, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -29,13 +29,8 @@ class Segment(Struct, frozen=True):
     cells: list[Ref]
     present: list[Ref]
     """Which views each row has, shape (rows, views)."""
-    ids: list[Ref]
-    """The offsets and UTF-8 bytes of the ids, in the user's order. Empty when rows are numbered."""
     digests: list[Ref]
     """Of each row's raw features. They order the rows of a cell. Rows that were stored in format 1 have none."""
-
-    def id_array(self) -> pa.Array:
-        return read_ids(self.ids)
 
 
 class Batch(Struct, frozen=True):
@@ -49,12 +44,14 @@ class Batch(Struct, frozen=True):
 
 
 class Appended(Struct, frozen=True):
-    """Of a data set that was made by appending."""
+    """How a data set was made from another: some rows were taken out, and the new ones follow those that stayed."""
 
     parent: str
-    """The key of the data set without the last batch, whose graphs can be extended."""
+    """The key of the other data set, whose neighbour lists can be mended."""
     outliers: int
     """Appended rows that are unlike those which the reductions and cells were fitted on."""
+    kept: Ref | None = None
+    """Which of the parent's positions stayed. Format 1 did not record it."""
 
 
 class RowIndex(Struct, frozen=True, tag_field="kind", tag="rows"):
@@ -100,6 +97,9 @@ class Dataset(Struct, frozen=True, tag_field="kind", tag="dataset"):
     given: list[Adjacency]
     """The views that came as graphs."""
     batches: list[Batch]
+    """Between them they have every row, and perhaps rows that have since been replaced or removed."""
+    id_arrays: list[Ref]
+    """The offsets and UTF-8 bytes of the ids, in the user's order, for one or more runs of rows. Empty if numbered."""
     column_names: list[list[str]]
     """Of each view as it came, if it came as a table."""
     ingested: Dataset | None = None
@@ -153,6 +153,20 @@ class Dataset(Struct, frozen=True, tag_field="kind", tag="dataset"):
                 parts += [mix(block.get().astype(np.uint64) + 1) for block in segment.rows]
         return np.concatenate(parts)
 
+    def originals(self) -> np.ndarray:
+        """Return, for each position, the first position in its block that has the same raw features.
+
+        Rows with given edges may differ in those, so each is its own original.
+        """
+        originals = np.arange(self.size, dtype=np.int32)
+        if self.given:
+            return originals
+        digests = self.digests()
+        for start, stop in pairwise(self.bounds):
+            _, first, group = np.unique(digests[start:stop], return_index=True, return_inverse=True)
+            originals[start:stop] = start + first[group]
+        return originals
+
     def random_keys(self, random_state: int) -> np.ndarray:
         """Return a number in [0, 1) for each position, by which samples are drawn. It follows the row's content."""
         return random_keys(self.digests(), random_state).astype(np.float32)
@@ -163,16 +177,11 @@ class Dataset(Struct, frozen=True, tag_field="kind", tag="dataset"):
         return Index(self.centroids, self.features, cells, [_Run(*pair) for pair in pairwise(self.bounds)])
 
     def ids(self) -> pa.Array | None:
-        return pa.concat_arrays([segment.id_array() for segment in self.segments]) if self.segments[0].ids else None
+        return read_ids(self.id_arrays) if self.id_arrays else None
 
     def matched(self, rows: Collection) -> Collection:
         """Return new rows with their views and columns arranged as these were."""
         return matched(rows, self.names, [each.input_width for each in self.reductions], self.column_names)
-
-    def continues(self, other: Dataset) -> bool:
-        """Whether this is `other`, with or without further batches."""
-        keys, others = ([batch.key for batch in each.batches] for each in (self, other))
-        return keys[: len(others)] == others
 
 
 class _Run(Ref):
@@ -186,7 +195,7 @@ class _Run(Ref):
 
 
 def id_arrays(ids: pa.Array | None) -> list[np.ndarray]:
-    """Return ids in the form that a segment keeps."""
+    """Return ids in the form that the store keeps."""
     if ids is None:
         return []
     _, offsets, text = ids.buffers()
@@ -195,8 +204,11 @@ def id_arrays(ids: pa.Array | None) -> list[np.ndarray]:
 
 
 def read_ids(arrays: list[Ref]) -> pa.Array:
-    ends, text = (ref.get() for ref in arrays)
-    return pa.LargeStringArray.from_buffers(len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(text))
+    runs = [
+        pa.LargeStringArray.from_buffers(len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(text))
+        for ends, text in batched((ref.get() for ref in arrays), 2, strict=True)
+    ]
+    return runs[0] if len(runs) == 1 else pa.concat_arrays(runs)
 
 
 def inverse(permutation: np.ndarray) -> np.ndarray:

@@ -66,6 +66,11 @@ def scan(work: Workspace, view: View, size: int, blocks: int, writer: ArrayWrite
     return Scan(view, _view_key(view, rows, digests), list(map(Part, parts, places, digests, by_row, strict=True)))
 
 
+def scan_all(work: Workspace, collection: Collection, blocks: int, writer: ArrayWriter) -> list[Scan]:
+    with work.timed("read"):
+        return [scan(work, view, collection.size, blocks, writer) for view in collection.views]
+
+
 def collection_digests(scans: Sequence[Scan], size: int) -> np.ndarray:
     """Return a digest of each row's features in all views. Its upper half does not depend on the views' order."""
     unordered, ordered = np.zeros(size, np.uint64), np.zeros(size, np.uint64)

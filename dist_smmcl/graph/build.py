@@ -9,11 +9,12 @@ from dist_smmcl.cluster.blocks import exchange, take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.adjacency import Adjacency, Edges, Quality, build_adjacency
-from dist_smmcl.dataset.cells import Index, build_index
+from dist_smmcl.dataset.cells import Index, build_index, restricted
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.graph.distances import closest, neighbour_distances
 from dist_smmcl.graph.laplacian import combine
-from dist_smmcl.graph.neighbours import Neighbours, extend_neighbours, find_neighbours
+from dist_smmcl.graph.mending import mend_neighbours
+from dist_smmcl.graph.neighbours import Neighbours, find_neighbours
 from dist_smmcl.graph.weights import adaptive_weights, fit_bandwidths, gaussian_weights
 from dist_smmcl.store import ArrayWriter, Ref, fingerprint
 
@@ -35,15 +36,8 @@ class GraphBuilder:
             dataset, work, bounds, settings = self.dataset, self.work, self.bounds, self.settings
             features, columns, present = dataset.features, self._columns(view), self._present(view)
             with work.scratch() as scratch:
-                if view is None and present.all():
-                    known = self._inherited("neighbours", Neighbours, count)
-                    start = dataset.size - dataset.batches[-1].size if known else 0
-                    if (
-                        known
-                        and known.appended + dataset.size - start <= settings.recipe.append.most_appended * dataset.size
-                    ):
-                        return extend_neighbours(work, dataset.index(), bounds, known, start, writer)
-                    return find_neighbours(work, dataset.index(), count, settings, writer)
+                if view is None:
+                    return self._joint_neighbours(present, count, scratch, writer)
                 index = build_index(
                     work,
                     lambda block: features[block].get()[:, columns],
@@ -72,8 +66,7 @@ class GraphBuilder:
                     neighbours.squared[block].get()[:, :k], decay
                 )
 
-            base = self._inherited("graph", Adjacency, count, settings.edge_weights) if neighbours.appended else None
-            return graph_of(self.work, self._name(view), weigh, self.bounds, neighbours.quality, writer, base)
+            return graph_of(self.work, self._name(view), weigh, self.bounds, neighbours.quality, writer)
 
         return self._stage(f"graph {self._name(view)}", key, Adjacency, build)
 
@@ -100,10 +93,23 @@ class GraphBuilder:
                 ids, squared = closest(ids, neighbour_distances(features, bounds, block, ids, metric), k)
                 return ids, gaussian_weights(squared, decay)
 
-            base = self._inherited("graph", Adjacency, count, view) if neighbours.appended else None
-            return graph_of(self.work, self._name(view), weigh, bounds, Quality("reranked"), writer, base)
+            return graph_of(self.work, self._name(view), weigh, bounds, Quality("reranked"), writer)
 
         return self._stage(f"graph {self._name(view)}", fingerprint(self._key(None, count), view), Adjacency, build)
+
+    def _joint_neighbours(
+        self, present: np.ndarray, count: int, scratch: ArrayWriter, writer: ArrayWriter
+    ) -> Neighbours:
+        """Search the joined views in the data set's own cells, unless an earlier version's lists can be mended."""
+        work, dataset, settings = self.work, self.dataset, self.settings
+        index = dataset.index() if present.all() else restricted(work, dataset.index(), present, self.bounds, scratch)
+        if (known := self._inherited(count)) is not None:
+            mended = mend_neighbours(work, dataset, index, present, known, settings.recipe.append, writer)
+            if mended is not None:
+                return mended
+        if present.all():
+            return find_neighbours(work, index, count, settings, writer)
+        return _by_position(work, index, find_neighbours(work, index, count, settings, scratch), self.bounds, writer)
 
     def _adaptive(self, view: int | None, neighbours: Neighbours, writer: ArrayWriter) -> Adjacency:
         work, features, bounds, columns = self.work, self.dataset.features, self.bounds, self._columns(view)
@@ -130,12 +136,11 @@ class GraphBuilder:
             self._built[record_type, key] = self.work.stage(name, key, record_type, build)
         return self._built[record_type, key]
 
-    def _inherited[T](self, kind: str, record_type: type[T], count: int, *variant: Any) -> T | None:
-        """Return the store's record of the same stage in the joined views, from before the last batch was appended."""
+    def _inherited(self, count: int) -> Neighbours | None:
+        """Return the store's neighbours in the joined views, from before the last change of rows."""
         if self.dataset.appended is None or self.work.store is None:
             return None
-        key = self._key(None, count, self.dataset.appended.parent)
-        return self.work.store.find(kind, fingerprint(key, *variant) if variant else key, record_type)
+        return self.work.store.find("neighbours", self._key(None, count, self.dataset.appended.parent), Neighbours)
 
     def _key(self, view: int | None, count: int, dataset_key: str = "") -> str:
         search = self.settings.n_neighbors, self.settings.recall, self.settings.stretch, self.settings.recipe
@@ -159,25 +164,15 @@ def graph_of(
     bounds: Sequence[int],
     quality: Quality,
     writer: ArrayWriter,
-    base: Adjacency | None = None,
 ) -> Adjacency:
-    """Return the graph in which `weigh(block)` gives each row's neighbours and their weights, both (rows, k).
-
-    The rows of a `base` graph keep its edges, and are not weighed again.
-    """
-    start = 0 if base is None else base.bounds[-1]
+    """Return the graph in which `weigh(block)` gives each row's neighbours and their weights, both (rows, k)."""
 
     def edges(block: int) -> Edges:
-        first = max(start, bounds[block])
-        ids, weights = (array[first - bounds[block] :] for array in weigh(block))
-        return (
-            np.repeat(np.arange(first, bounds[block + 1], dtype=np.int32), ids.shape[1]),
-            ids.ravel(),
-            weights.ravel(),
-        )
+        ids, weights = weigh(block)
+        rows = np.arange(bounds[block], bounds[block + 1], dtype=np.int32)
+        return np.repeat(rows, ids.shape[1]), ids.ravel(), weights.ravel()
 
-    blocks = [block for block, end in enumerate(bounds[1:]) if end > start]
-    return build_adjacency(work, name, blocks, edges, bounds, quality, writer, base)
+    return build_adjacency(work, name, range(len(bounds) - 1), edges, bounds, quality, writer)
 
 
 def _by_position(

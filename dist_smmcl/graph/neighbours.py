@@ -1,6 +1,6 @@
 """Nearest neighbours, block-parallel: each row is compared with the rows of its nearest cells."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from typing import Literal
 
 import numpy as np
@@ -29,8 +29,8 @@ class Neighbours(Struct, frozen=True):
     quality: Quality
     probes: int = 0
     """The cells that each row was compared with; 0 if no fewer than all would do."""
-    appended: int = 0
-    """The last rows, which the lists of earlier rows do not know of."""
+    mended: int = 0
+    """The rows that have come, changed or gone since the last full search."""
 
 
 def find_neighbours(work: Workspace, index: Index, count: int, settings: Settings, writer: ArrayWriter) -> Neighbours:
@@ -66,29 +66,6 @@ def find_neighbours(work: Workspace, index: Index, count: int, settings: Setting
         if found.quality.suffices(settings) or probes >= cells:
             return found
         probes *= 2
-
-
-def extend_neighbours(
-    work: Workspace, index: Index, bounds: list[int], known: Neighbours, start: int, writer: ArrayWriter
-) -> Neighbours:
-    """Search for the rows from position `start` on, as widely as for the `known` rows before them."""
-    first, twin = bisect_right(bounds, start) - 1, twin_distance(index)
-    probes = known.probes or len(index.centroids.get())
-
-    def search_block(block: int) -> tuple[Ref, Ref]:
-        old, count = max(start - bounds[block], 0), known.ids[-1].get().shape[1]
-        found = Nearest(index.points[block].get()[old:], count, index.rows[block].get()[old:], twin)
-        probe_cells(found, index, probes)
-        if not old:
-            return writer.put(found.ids), writer.put(found.squared)
-        ids, squared = np.vstack([known.ids[block].get(), found.ids]), [known.squared[block].get(), found.squared]
-        return writer.put(ids), writer.put(np.vstack(squared))
-
-    ids, squared = zip(*work.map(search_block, range(first, len(index.points))), strict=True)
-    appended = known.appended + bounds[-1] - start
-    return Neighbours(
-        [*known.ids[:first], *ids], [*known.squared[:first], *squared], known.quality, known.probes, appended
-    )
 
 
 def affordable_probes(index: Index, rows: int, recipe: GraphRecipe) -> int:

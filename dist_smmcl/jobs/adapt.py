@@ -21,7 +21,9 @@ from dist_smmcl.dataset.record import RowIndex, id_arrays
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, Seeds
 from dist_smmcl.io.batches import matched
+from dist_smmcl.jobs.output import Output
 from dist_smmcl.jobs.publish import publish, unchanged_run
+from dist_smmcl.jobs.versions import Start
 from dist_smmcl.learners.scores import Scores, kept_classes
 from dist_smmcl.runs.record import Run, Status
 from dist_smmcl.store import ArrayWriter, digest, fingerprint
@@ -63,13 +65,19 @@ def plan_adaptation(source: Collection, target: Collection, classes: int, settin
     return make_plan(shape, engine.capacity)
 
 
-def adapt(work: Workspace, source: Collection, seeds: Seeds, target: Collection, settings: Settings) -> Run:
+def adapt(
+    work: Workspace,
+    source: Collection,
+    seeds: Seeds,
+    target: Collection,
+    settings: Settings,
+    output: Output | None = None,
+) -> Run:
     """Label every target row, reusing what the store has committed, and publish the run there."""
+    start = Start.of(work.store)
     labelled = label_target(work, source, seeds, target, settings)
     names, ids = [str(name) for name in seeds.classes.tolist()], id_arrays(target.ids)
     key = fingerprint(labelled.key, names, digest(*ids))
-    if (latest := unchanged_run(work, key)) is not None:
-        return latest
 
     def finalize_run(writer: ArrayWriter) -> Run:
         reached = labelled.verdicts()[0] >= 0
@@ -91,7 +99,8 @@ def adapt(work: Workspace, source: Collection, seeds: Seeds, target: Collection,
             adaptation=labelled.model,
         )
 
-    return publish(work, work.stage("result", key, Run, finalize_run))
+    run = unchanged_run(work, key) or work.stage("result", key, Run, finalize_run)
+    return publish(work, run, run.dataset, start, output=output)
 
 
 def predict_target(

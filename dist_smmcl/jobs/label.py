@@ -11,23 +11,29 @@ from dist_smmcl.cluster.plan import Plan, Shape, block_count, make_plan
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.curriculum.methods import build_problem, method_of, run_method
-from dist_smmcl.dataset.append import Addition, append, catch_up
+from dist_smmcl.dataset.change import Change
 from dist_smmcl.dataset.ingest import ingest, reduction_settings, sample_rows, widest
+from dist_smmcl.dataset.matching import match_datasets
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.dataset.reduction import reduced_width
+from dist_smmcl.dataset.update import apply_change, catch_up
 from dist_smmcl.dataset.view_selection import select_views
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, Seeds
-from dist_smmcl.jobs.publish import publish, stored_dataset, unchanged_run
+from dist_smmcl.jobs.audit import audited_rows
+from dist_smmcl.jobs.output import Output
+from dist_smmcl.jobs.publish import publish, unchanged_run
+from dist_smmcl.jobs.seed_checks import check_seeds_follow_rows
+from dist_smmcl.jobs.versions import Start
 from dist_smmcl.learners.priors import Priors, add_priors
 from dist_smmcl.learners.problem import without
 from dist_smmcl.runs.diff import Gate
 from dist_smmcl.runs.finalize import Known, finalize_run
 from dist_smmcl.runs.record import Run
-from dist_smmcl.store import digest, fingerprint
+from dist_smmcl.store import Held, digest, fingerprint
 
-Data = Collection | Dataset | Addition
-"""The user's views, the rows of a store, or both: a store's rows with new ones."""
+Data = Collection | Dataset | Change
+"""The user's views, the rows of a store, or both: a store's rows with a change to them."""
 
 
 def plan_job(data: Data, classes: int, settings: Settings, engine: Engine, shard_rows: bool = False) -> Plan:
@@ -41,8 +47,8 @@ def plan_job(data: Data, classes: int, settings: Settings, engine: Engine, shard
         sampled = sample_rows(data, blocks, settings) * widest(data)
         edges = sum(view.read(0, data.size)[0].size for view in data.views if view.is_graph)
     else:
-        stored = data.dataset if isinstance(data, Addition) else data
-        blocks = blocks if isinstance(data, Addition) else len(stored.segments[0].sizes)
+        stored = data.dataset if isinstance(data, Change) else data
+        blocks = blocks if isinstance(data, Change) else len(stored.segments[0].sizes)
         views, width, sampled = len(stored.view_weights()), sum(each.width for each in stored.reductions), 0
         edges = sum(len(each.data.get()) for graph in stored.given for each in graph.weights)
     method, columns = method_of(settings), classes * (2 if edges else 1)
@@ -68,12 +74,20 @@ def label(
     class_shares: Mapping[Any, float] | None = None,
     gate: Gate | None = None,
     priors: Priors | None = None,
+    output: Output | None = None,
 ) -> Run:
     """Label every row, reusing what the store has committed, and publish the run there if the `gate` lets it.
 
-    The classes of `seeds` include those of the `priors`.
+    The classes of `seeds` include those of the `priors`. With a `Change`, the priors are of the rows before it.
     """
     check_job(data, seeds, settings, gate)
+    force = gate is not None and gate.force
+    start = Start.of(work.store, None if isinstance(data, Collection) else _stored(data))
+    dataset = _dataset_of(work, data, start, settings, force)
+    if start.latest is not None and not force:
+        check_seeds_follow_rows(start.latest, dataset, seeds)
+    if priors is not None and isinstance(data, Change):
+        priors = _carried_over(priors, data.dataset, dataset)
     names = [str(name) for name in seeds.classes.tolist()]
     labels = np.full(data.size, -1, np.int16)
     labels[seeds.rows] = seeds.codes
@@ -84,21 +98,27 @@ def label(
         raise InputError("the source predicts only one class for these rows. Give seeds of another with --labels.")
     shares = None if class_shares is None else _shares(class_shares, [names[code] for code in taught])
 
-    dataset = _dataset_of(work, data, settings)
+    audited = audited_rows(start, dataset, seeds.rows[seeds.audit], settings.recipe.append)
     key = fingerprint(
         dataset.key,
         settings,
         names,
         digest(seeds.rows, seeds.codes, seeds.audit, *([] if prior_weights is None else [training, prior_weights])),
         shares is not None and digest(shares),
-        *(batch.key for batch in dataset.batches[1:]),
+        audited is not None and digest(audited),
     )
     if (latest := unchanged_run(work, key)) is not None:
-        return latest
+        return publish(work, latest, dataset, start, gate, output)
 
     positions = dataset.positions()
     labels, training = _placed(labels, positions), _placed(training, positions)
-    known = Known(names, labels, positions[seeds.rows[seeds.audit]], taught)
+    known = Known(
+        names,
+        labels,
+        positions[seeds.rows[seeds.audit]],
+        taught,
+        None if audited is None else _placed(audited, positions),
+    )
     training, prior_weights = (
         known.renumbered(training),
         None if prior_weights is None else _placed(prior_weights, positions),
@@ -108,14 +128,18 @@ def label(
     problem = build_problem(work, selected, settings, training, len(taught), shares, prior_weights)
     solved = run_method(work, problem)
     run = work.stage("result", key, Run, lambda writer: finalize_run(work, key, problem, solved, known, priors, writer))
-    return publish(work, run, gate, continues=not isinstance(data, Collection))
+    if shares is not None:
+        run = structs.replace(
+            run, class_shares=dict(zip((names[code] for code in taught), shares.tolist(), strict=True))
+        )
+    return publish(work, run, dataset, start, gate, output)
 
 
 def check_job(data: Data, seeds: Seeds, settings: Settings, gate: Gate | None) -> None:
     """Refuse a job that is bound to fail."""
     if gate is not None and gate.max_accuracy_drop is not None and not seeds.audit.any():
         raise InputError("`max_accuracy_drop` needs an audit among the seeds. Draw one with `suggest --audit 300`.")
-    stored = data.dataset if isinstance(data, Addition) else data
+    stored = data.dataset if isinstance(data, Change) else data
     if isinstance(stored, Dataset) and stored.settings != reduction_settings(settings):
         fixed = ", ".join(f"{name} {value}" for name, value in stored.settings.items())
         raise InputError(
@@ -123,15 +147,27 @@ def check_job(data: Data, seeds: Seeds, settings: Settings, gate: Gate | None) -
         )
 
 
-def _dataset_of(work: Workspace, data: Data, settings: Settings) -> Dataset:
-    if not isinstance(data, Collection):
-        return append(work, data, settings) if isinstance(data, Addition) else data.ingested or data
-    if work.store is None or not work.store.latest() or (stored := stored_dataset(work.store)) is None:
-        return ingest(work, data, settings)
-    dataset = catch_up(work, stored, data, settings)
-    # The files may have moved since their rows were stored.
-    batches = [structs.replace(batch, files=list(data.files) or batch.files) for batch in dataset.batches]
-    return structs.replace(dataset, batches=batches)
+def _stored(data: Dataset | Change) -> Dataset:
+    return data.dataset if isinstance(data, Change) else data.ingested or data
+
+
+def _dataset_of(work: Workspace, data: Data, start: Start, settings: Settings, force: bool) -> Dataset:
+    if isinstance(data, Change):
+        return apply_change(work, data, settings, force)
+    if isinstance(data, Dataset):
+        return _stored(data)
+    stored = [each.dataset for each in (start.latest, start.version) if each is not None]
+    if datasets := [_stored(each) for each in stored if isinstance(each, Dataset)]:
+        return catch_up(work, datasets, data, settings)
+    return ingest(work, data, settings)
+
+
+def _carried_over(priors: Priors, before: Dataset, after: Dataset) -> Priors:
+    """Return the priors at their rows' new numbers. A row that is new or has changed has none."""
+    match, labels = match_datasets(before, after), priors.labels.get()
+    has_prior = match.same & (match.earlier < len(labels))
+    rows = np.where(has_prior, match.earlier, 0)
+    return Priors(priors.classes, Held(np.where(has_prior, labels[rows], -1)), Held(priors.confidence.get()[rows]))
 
 
 def _placed(values: np.ndarray, positions: np.ndarray) -> np.ndarray:

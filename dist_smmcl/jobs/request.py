@@ -1,6 +1,5 @@
 """A request carried out: from the user's files, through the job, to the output table."""
 
-import sys
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
@@ -11,19 +10,17 @@ from dist_smmcl.cluster.plan import Plan
 from dist_smmcl.cluster.workspace import Progress, Workspace
 from dist_smmcl.config.request import Request
 from dist_smmcl.config.settings import make_settings
-from dist_smmcl.dataset.append import addition_to
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, Seeds
-from dist_smmcl.io.output import write_table
 from dist_smmcl.io.replacing import check_output
 from dist_smmcl.jobs import label as job
-from dist_smmcl.jobs.inputs import open_request_views, read_request_seeds, read_source_domain, reported
-from dist_smmcl.jobs.publish import stored_dataset
+from dist_smmcl.jobs.inputs import read_source_domain, reported
+from dist_smmcl.jobs.output import Output
 from dist_smmcl.jobs.source_priors import SourceDomain, priors_from, with_classes
+from dist_smmcl.jobs.stored_rows import open_stored_rows, open_whole_rows, read_live_seeds
 from dist_smmcl.jobs.workspace import open_workspace
 from dist_smmcl.learners.priors import Priors
 from dist_smmcl.runs.diff import Gate
-from dist_smmcl.runs.export import table_chunks
 from dist_smmcl.runs.record import Run
 from dist_smmcl.runs.summary import summarise
 from dist_smmcl.store import Store, in_memory, store_failures
@@ -55,7 +52,8 @@ def run_request(request: Request, progress: Progress | None = None, keep: bool =
             if isinstance(priors, SourceDomain):
                 assert isinstance(data, Collection)
                 priors = priors_from(work, priors, data, settings)
-            run = job.label(work, data, seeds, settings, request.class_shares or None, _gate(request), priors)
+            shares = request.class_shares or None
+            run = job.label(work, data, seeds, settings, shares, _gate(request), priors, Output.of(request))
             outcome = deliver(work, run, request)
             if keep and not request.store:
                 return Outcome(in_memory(outcome.run), outcome.summary)
@@ -66,12 +64,11 @@ def run_request(request: Request, progress: Progress | None = None, keep: bool =
 
 
 def deliver(work: Workspace, run: Run, request: Request) -> Outcome:
-    """Write the output table, and say what was done."""
+    """Say what was done, and write the output table unless the job has."""
     min_precision, number = request.min_precision or None, work.published if request.store else None
-    with work.timed("output"):
-        if request.out:
-            write_table(table_chunks(run, min_precision), request.out)
-        lines = [*work.notes, summarise(run, min_precision)]
+    if "output" not in work.seconds:
+        Output.of(request).write(work, run)
+    lines = [*work.notes, summarise(run, min_precision)]
     if "run" in work.reused:
         lines.insert(0, f"Nothing is new since run {number}.")
     else:
@@ -100,15 +97,12 @@ def read_inputs(request: Request) -> tuple[job.Data, Seeds, SourceDomain | Prior
         check_output(request.out, request.inputs)
     data: job.Data
     source: SourceDomain | Priors | None
-    if (request.views or request.graphs) and not request.append:
-        data, source = (
-            open_request_views(request),
-            read_source_domain(request) if request.sources else None,
-        )
+    if (request.views or request.graphs) and not (request.append or request.upsert):
+        data, source = open_whole_rows(request), read_source_domain(request) if request.sources else None
     else:
-        data, source = _from_store(request)
+        data, source = open_stored_rows(request)
     ids = data.ids if isinstance(data, Collection) else data.ids()
-    seeds = read_request_seeds(request, data.size, ids, optional=bool(source))
+    seeds = read_live_seeds(request, data.size, ids, optional=bool(source))
     if source is not None:
         seeds = with_classes(
             source.seeds.classes if isinstance(source, SourceDomain) else np.array(source.classes, object), seeds
@@ -117,34 +111,8 @@ def read_inputs(request: Request) -> tuple[job.Data, Seeds, SourceDomain | Prior
     return data, reported(seeds), source
 
 
-def _from_store(request: Request) -> tuple[job.Data, Priors | None]:
-    if not request.store or (request.append and not request.views and not request.graphs):
-        raise InputError(
-            "there are no views. Give --view FILE, or else the --store of an earlier run without --append."
-        )
-    if request.sources:
-        raise InputError(
-            "a source is compared with the raw views, which a store does not keep. Give all rows as --view."
-        )
-    with store_failures(request.store):
-        store = Store(request.store)
-        latest, dataset = store.run(Run), stored_dataset(store)
-        if dataset is None:
-            raise InputError(
-                "the store's latest run is an adaptation, which keeps no views. Give all rows as --view, with --source."
-            )
-        if held := dataset.size - latest.dataset.size:
-            print(
-                f"Taking in {held:,} rows that a held-back run appended. "
-                "To drop them, give all other rows as --view, without --append.",
-                file=sys.stderr,
-            )
-        data = addition_to(dataset, open_request_views(request)) if request.append else dataset
-        return data, latest.priors
-
-
 def _gate(request: Request) -> Gate:
-    return Gate(request.max_accuracy_drop, request.max_changed, request.min_precision or None)
+    return Gate(request.max_accuracy_drop, request.max_changed, request.min_precision or None, request.force)
 
 
 def engine_for(request: Request) -> AbstractContextManager[Engine]:

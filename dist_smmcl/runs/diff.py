@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from dist_smmcl.dataset.matching import match_datasets, numbered
 from dist_smmcl.io import arrow
 from dist_smmcl.io.ids import find_rows
 from dist_smmcl.runs.export import acceptance_threshold
@@ -26,12 +27,12 @@ FEWEST_PAIRS = 20
 
 
 class Diff:
-    """Two runs side by side. Rows are matched by id."""
+    """Two runs side by side. Rows are matched by id, and those without ids by their features."""
 
     def __init__(self, before: Run, after: Run, show: Sequence[str] = ()) -> None:
         self.before, self.after, self._show = Rows(before), Rows(after), show
         if self.before.ids is None and self.after.ids is None:
-            earlier = np.where(np.arange(after.dataset.size) < before.dataset.size, np.arange(after.dataset.size), -1)
+            earlier = match_datasets(before.dataset, after.dataset).earlier
         else:
             earlier = find_rows(arrow.to_text(self.after.ids_of(slice(None))), before.dataset.size, self.before.ids)
         self._new = np.flatnonzero(earlier >= 0)
@@ -113,13 +114,18 @@ class Diff:
 
 @dataclass(frozen=True)
 class Gate:
-    """Limits on what a new run may do to the last published one. Both are shares; None sets no limit."""
+    """Limits on what a new run may do to the last published one. The first two are shares; None sets no limit."""
 
     max_accuracy_drop: float | None = None
     max_changed: float | None = None
     min_precision: float | None = None
+    force: bool = False
+    """The user has seen the objections, and overrules them."""
 
     def objections(self, before: Run, after: Run) -> list[str]:
+        return [] if self.force else _lost_seeds(before, after) + self._broken_limits(before, after)
+
+    def _broken_limits(self, before: Run, after: Run) -> list[str]:
         if self.max_accuracy_drop is None and self.max_changed is None:
             return []
         diff, objections = Diff(before, after), []
@@ -135,6 +141,34 @@ class Gate:
             if changed > self.max_changed * accepted:
                 objections.append(f"{changed:,} of {accepted:,} accepted rows ({changed / accepted:.1%}) changed")
         return objections
+
+
+def _lost_seeds(before: Run, after: Run) -> list[str]:
+    """Object if most seeds and whole classes are gone, as when the day's seeds are given without the others."""
+    old, new = Rows(before), Rows(after)
+    (taught, classes), (_, remaining) = _taught(old), _taught(new)
+    lost_classes = sorted(classes - remaining - set(after.priors.classes if after.priors else ()))
+    if not lost_classes:
+        return []
+    match = match_datasets(before.dataset, after.dataset)
+    same_items = not numbered(new.ids) and (match.earlier >= 0).mean() > 0.5 and remaining <= classes
+    if match.same.mean() <= 0.5 and not same_items:  # another collection, which has seeds of its own
+        return []
+    lost = taught.sum() - taught[match.earlier[new.is_seed & (match.earlier >= 0)]].sum()
+    if 2 * lost <= taught.sum():
+        return []
+    return [
+        f"{lost:,} of {taught.sum():,} seeds and {len(lost_classes):,} of {len(classes):,} classes, such as "
+        f"{lost_classes[0]!r}, were lost (--labels must name all seeds, not only the new ones)"
+    ]
+
+
+def _taught(rows: Rows) -> tuple[np.ndarray, set[str]]:
+    """Return which rows are seeds outside the audit, and their classes."""
+    audit = np.zeros(len(rows.positions), bool)
+    audit[rows.run.audit.get()] = True
+    taught = rows.is_seed & ~audit[rows.positions]
+    return taught, {rows.run.classes[code] for code in np.unique(rows.labels[taught])}
 
 
 def _unpaired(before: Run, after: Run, most: float) -> list[str]:

@@ -27,6 +27,8 @@ class Known:
     """A class or -1 per position."""
     audit: np.ndarray
     taught: np.ndarray
+    audited: np.ndarray | None = None
+    """Which positions the audit can speak for. None means all."""
 
     def renumbered(self, labels: np.ndarray) -> np.ndarray:
         """Return labels as the problem numbers them."""
@@ -65,6 +67,7 @@ def finalize_run(
         rounds=writer.put(_rounds(last, status)),
         support=writer.put(support),
         audit=writer.put(known.audit),
+        audited=None if known.audited is None else writer.put(known.audited),
         view_weights=_view_weights(work, problem, last, writer),
         graphs={graph.name: graph.quality for graph in problem.graphs.all},
         history=solved.history,

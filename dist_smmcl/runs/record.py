@@ -53,6 +53,10 @@ class Run(Struct, frozen=True):
     inductive_model: InductiveModel | None = None
     priors: Priors | None = None
     """What a source domain predicted, which later runs on these rows go on using."""
+    class_shares: dict[str, float] | None = None
+    """Those that the user gave, summing to 1."""
+    audited: Ref | None = None
+    """Which positions the audit can speak for, if not all: the others came or changed after it was drawn."""
     stages: list[str] = []
     """The commits that a later run on these rows can reuse, and that pruning therefore keeps."""
     published: float = 0.0

@@ -19,6 +19,7 @@ from dist_smmcl.store.migrations import FORMAT, migrated
 from dist_smmcl.store.objects import objects_at
 
 HELD = "held"
+VERSIONS = "versions"
 _GROUP: dict[str, Any] = {"zarr_format": 3, "node_type": "group"}
 
 
@@ -127,6 +128,14 @@ class Store:
     def hold(self, record: Any) -> None:
         """Keep a run for inspection until the next one is published or held."""
         self.put(self.path_of(HELD), _encode(record))
+
+    def version_path(self) -> str | None:
+        """Return where the newest version of the collection is recorded, if any is."""
+        return max(self.paths(VERSIONS), default=None)
+
+    def add_version(self, record: Any, number: int) -> bool:
+        """Record a version of the collection, unless another job has taken its number."""
+        return self._create(f"{VERSIONS}/{number:09}.json", _encode(record))
 
     def discard(self, writer: ArrayWriter) -> None:
         """Delete all that a writer wrote."""

@@ -36,9 +36,10 @@ def _from_format_1(run: Record) -> None:
 
 def _dataset_from_format_1(dataset: Record) -> None:
     _rename(dataset, unvetted="ingested", growth="appended")
-    dataset |= {"kind": "dataset", "algorithm": ""}
+    dataset |= {"kind": "dataset", "algorithm": "", "id_arrays": []}
     for segment in dataset["segments"]:
         segment["digests"] = []
+        dataset["id_arrays"] += segment.pop("ids")
     for batch in dataset["batches"]:
         _rename(batch, sources="files")
     if dataset["appended"] is not None:

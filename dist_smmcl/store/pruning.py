@@ -8,7 +8,7 @@ import msgspec
 from dist_smmcl.errors import InputError
 from dist_smmcl.store.activity import live_jobs
 from dist_smmcl.store.arrays import SCRATCH
-from dist_smmcl.store.commits import HELD, Store, run_path
+from dist_smmcl.store.commits import HELD, VERSIONS, Store, run_path
 
 REUSABLE = tuple(f"commits/{kind}/" for kind in ("dataset", "neighbours", "graph"))
 """The stages that do not depend on seeds."""
@@ -31,7 +31,7 @@ class Pruned:
 
 
 def prune(store: Store, keep: int) -> Pruned:
-    """Keep the latest `keep` runs and one that is held back, with their data sets and graphs.
+    """Keep the latest `keep` runs, one that is held back and the collection's newest version, with their graphs.
 
     There is no lock. A job announces itself before it looks for a commit, and this looks for jobs after it has deleted
     the commits, so a job either finds none of them or is seen.
@@ -45,18 +45,23 @@ def prune(store: Store, keep: int) -> Pruned:
         return Pruned(old, 0, deferred=True)
 
     store.delete([path for path in store.paths(HELD) if path != store.path_of(HELD)])
-    runs = [*store.paths("runs"), *store.paths(HELD)]
+    store.delete(sorted(store.paths(VERSIONS))[:-1])
+    runs = _roots(store)
     stages = {stage for path in runs for stage in (store.read(path, _Uses) or _Uses([])).stages}
     used = _arrays_of(store, runs)
     store.delete([path for path in commits if path not in stages and not _arrays_of(store, [path]) <= used])
     if live_jobs(store):
         return Pruned(old, 0, deferred=True)
 
-    used = _arrays_of(store, [*store.paths("runs"), *store.paths(HELD), *store.paths("commits")])
+    used = _arrays_of(store, [*_roots(store), *store.paths("commits")])
     groups = {"arrays/zarr.json", *(f"{array.rpartition('/')[0]}/zarr.json" for array in used)}
     unused = [path for path in sizes if path not in groups and "/".join(path.split("/")[:3]) not in used]
     store.delete([*unused, *beats])
     return Pruned(old, sum(sizes[path] for path in unused), deferred=False)
+
+
+def _roots(store: Store) -> list[str]:
+    return [path for folder in ("runs", HELD, VERSIONS) for path in store.paths(folder)]
 
 
 def _arrays_of(store: Store, records: list[str]) -> set[str]:

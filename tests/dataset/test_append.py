@@ -52,13 +52,13 @@ def test_new_rows_are_appended_once_and_without_a_new_search(monkeypatch):
 
 
 @pytest.mark.parametrize("settings", [{}, {"method": "laplace"}, {"preset": "paper", "probes": 32}], ids=str)
-def test_a_grown_collection_is_appended_and_a_changed_one_is_not(settings):
+def test_a_grown_collection_is_appended_and_another_one_is_not(settings):
     SMMCL(**settings, store="s.zarr").fit([view[:2000] for view in VIEWS], Y[:2000])
     model = SMMCL(**settings, store="s.zarr").fit(VIEWS, Y)
-    assert [batch.size for batch in model.run_.dataset.batches] == [2000, 400]
+    assert [sum(segment.sizes) for segment in model.run_.dataset.segments] == [2000, 400]
     fresh = SMMCL(**settings).fit(VIEWS, Y).transduction_
     assert (model.transduction_ == TRUTH)[2000:].mean() > (fresh == TRUTH)[2000:].mean() - 0.03
-    changed = [VIEWS[0], VIEWS[1] + (np.arange(2400) == 7)[:, None]]
+    changed = [VIEWS[0], VIEWS[1] + (np.arange(2400) > 1000)[:, None]]
     assert SMMCL(**settings, store="s.zarr").fit(changed, Y).run_.dataset.appended is None
 
 

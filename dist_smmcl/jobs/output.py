@@ -1,0 +1,104 @@
+"""A job's output table. It is written before the run is published, and taken back if that fails."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+import pyarrow as pa
+
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.request import Request
+from dist_smmcl.io.locations import Location, redact
+from dist_smmcl.io.output import write_table
+from dist_smmcl.runs.export import table_chunks
+from dist_smmcl.runs.record import Run
+
+
+@dataclass(frozen=True)
+class Output:
+    target: str = ""
+    """Empty if no table is wanted."""
+    min_precision: float | None = None
+
+    @classmethod
+    def of(cls, request: Request) -> Output:
+        return cls(request.out, request.min_precision or None)
+
+    def write(self, work: Workspace, run: Run, before_replacing: Callable[[], object] = lambda: None) -> None:
+        if not self.target:
+            return
+
+        def chunks() -> Iterator[pa.RecordBatch]:
+            yield from table_chunks(run, self.min_precision)
+            before_replacing()
+
+        origin = Location.of(self.target).origin
+        with work.timed("output"):
+            try:
+                write_table(chunks(), self.target)
+            except OSError as error:
+                if str(error).startswith(origin):
+                    raise
+                raise OSError(f"{origin}: cannot be written ({redact(error.strerror or str(error))}).") from None
+
+    @contextmanager
+    def provisional(self, work: Workspace, run: Run, check: Callable[[], None]) -> Iterator[None]:
+        """Write the table, and put the earlier one back if the body fails. A late `check` can call it off."""
+        with ExitStack() as stack:
+            asides: list[str] = []
+
+            def before_replacing() -> None:
+                check()
+                asides.append(stack.enter_context(_copy_aside(Location.of(self.target))))
+
+            self.write(work, run, before_replacing)
+            try:
+                yield
+            except BaseException:
+                for aside in asides:
+                    _restore(Location.of(self.target), aside)
+                raise
+
+
+@contextmanager
+def _copy_aside(location: Location) -> Iterator[str]:
+    """Yield the path of a copy of the table, beside it. Nothing is there if there is no table."""
+    filesystem, path = location.filesystem()[0], _real_path(location)
+    folder, _, name = path.rpartition("/")
+    aside = f"{folder}/.{name}.earlier-{uuid4().hex[:16]}"
+    try:
+        if not location.is_local:
+            if filesystem.exists(path):
+                filesystem.copy(path, aside, recursive=filesystem.isdir(path))
+        elif Path(path).is_dir():
+            shutil.copytree(path, aside, copy_function=_link)
+        elif Path(path).exists():
+            _link(path, aside)
+        yield aside
+    finally:
+        with suppress(Exception):  # each file system has its own types of error, and a stray copy does no harm
+            filesystem.rm(aside, recursive=True)
+
+
+def _restore(location: Location, aside: str) -> None:
+    filesystem, path = location.filesystem()[0], _real_path(location)
+    filesystem.invalidate_cache()
+    if filesystem.isdir(path) or not filesystem.exists(aside):
+        filesystem.rm(path, recursive=True)
+    if filesystem.exists(aside):
+        filesystem.mv(aside, path, recursive=filesystem.isdir(aside))
+
+
+def _real_path(location: Location) -> str:
+    return Path(location.path).resolve().as_posix() if location.is_local else location.filesystem()[1]
+
+
+def _link(path: str, copy: str) -> None:
+    try:
+        os.link(path, copy)
+    except OSError:  # the file system has no hard links
+        shutil.copy2(path, copy)
