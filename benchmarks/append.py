@@ -4,6 +4,7 @@ The last column is a fresh build of the rows that the changes lead to. Scratch f
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -28,6 +29,8 @@ class Experiment:
     def save(self, name: str, ids: np.ndarray) -> str:
         rows = self.content[ids].to_numpy()
         np.savez(self.scratch / name, id=ids, **{key: view[rows] for key, view in self.views.items()})
+        with (self.scratch / name).open("rb") as file:
+            os.fsync(file.fileno())  # or the job would compete with the writing
         return f"--view={self.scratch / name}"
 
     def run(self, store: str, *options: str) -> pd.Series:

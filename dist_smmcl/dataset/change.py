@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_smmcl.dataset.record import Dataset
+from dist_smmcl.dataset.repeats import LONGEST_RUN
 from dist_smmcl.dataset.scan import content_key
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, arrow, limits
@@ -102,7 +103,7 @@ def _came_before(dataset: Dataset, rows: Collection) -> bool:
 def _not_grown(dataset: Dataset, rows: Collection) -> Collection:
     """Refuse a file that begins with the first or the last batch. This needs no digests, which format 1 lacks."""
     for batch in dataset.batches[0], dataset.batches[-1]:
-        head = cut(rows, 0, batch.size) if rows.size > batch.size else None
+        head = cut(rows, 0, batch.size) if rows.size > batch.size >= LONGEST_RUN else None
         if head is not None and content_key(head, batch.blocks) == batch.key:
             raise InputError(
                 f"{rows.views[0].origin}: begins with the store's own rows, {batch.size:,} of them. "

@@ -84,7 +84,7 @@ def label(
     force = gate is not None and gate.force
     start = Start.of(work.store, None if isinstance(data, Collection) else _stored(data))
     dataset = _dataset_of(work, data, start, settings, force)
-    if start.latest is not None and not force:
+    if start.latest is not None and not force and not isinstance(data, Change):
         check_seeds_follow_rows(start.latest, dataset, seeds)
     if priors is not None and isinstance(data, Change):
         priors = _carried_over(priors, data.dataset, dataset)

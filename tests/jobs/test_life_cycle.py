@@ -92,6 +92,26 @@ def test_whole_files_are_compared_with_the_store(monkeypatch):
     assert "0 new, 0 changed and 2 gone" in label("x=all.npz", remove="gone.txt").summary
 
 
+def test_graphs_are_mended_when_the_seeds_have_changed_the_views_weights(monkeypatch):
+    noise = np.random.default_rng(0).normal(size=(300, 6))
+    model, y = SMMCL(method="laplace", store="s.zarr"), np.where(np.arange(300) < 60, TRUTH[:300], -1)
+    model.fit([POINTS[:300], noise], y)
+    monkeypatch.delattr(build, "find_neighbours")
+    model.fit([POINTS[:290], noise[:290]], y[:290])
+    assert model.run_.dataset.ingested is not None
+    assert (model.transduction_ == TRUTH[:290]).mean() > 0.97
+
+
+def test_priors_follow_their_rows():
+    source = {
+        "sources": view("source.npz", np.r_[300:500]),
+        "source_labels": table("y.csv", id=IDS[300:], label=TRUTH[300:]),
+    }
+    label(view("all.npz", np.r_[:300]), **source)
+    priors = label(remove=table("gone.csv", id=IDS[30:50])).run.priors
+    assert (priors.labels.get() == TRUTH[np.r_[:30, 50:300]]).mean() > 0.97
+
+
 def test_removals_that_cannot_be_meant_are_refused():
     first_run()
     with pytest.raises(InputError, match="1 of its ids were never in the collection, such as 'R7'"):

@@ -8,6 +8,8 @@ import pytest
 import zarr
 
 from dist_smmcl.cli import main
+from dist_smmcl.dataset import reopening
+from dist_smmcl.io import open_collection
 from dist_smmcl.runs.record import Run
 from dist_smmcl.store import Store, in_memory
 from dist_smmcl.store.migrations import FORMAT
@@ -60,4 +62,18 @@ def test_a_held_run_opens_and_rows_can_be_appended(unpacked, capsys):
     for batch, size in ("more", 315), ("new", 330):  # the store has the first already
         assert main(["label", *rows.format(batch).split()]) == 0
         assert len(pd.read_csv("labels.csv")) == size
+    assert accuracy("labels.csv") > 0.9
+
+
+def test_rows_without_digests_can_be_removed_and_rebuilt_from_their_files(unpacked, monkeypatch, capsys):
+    monkeypatch.setattr(
+        reopening, "open_collection", lambda files: open_collection([Path(file).name for file in files])
+    )
+    pd.read_csv("a.csv")[["id"]][100:110].to_csv("gone.csv", index=False)
+    for view in "ab":
+        (pd.read_csv(f"{view}-new.csv", index_col="id") + 30).to_csv(f"{view}-far.csv")
+    job = "--append --view a-far.csv --view b-far.csv --remove gone.csv --labels seeds.csv --out labels.csv"
+    assert main(["label", "--store", "appended.zarr", *job.split()]) == 0
+    assert "was rebuilt" in capsys.readouterr().out
+    assert len(pd.read_csv("labels.csv")) == 320
     assert accuracy("labels.csv") > 0.9
