@@ -1,6 +1,7 @@
 """How both estimators take new rows and give their answers, in the forms that scikit-learn expects."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -8,16 +9,48 @@ import numpy as np
 
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.dataset.reduction import Reduction
+from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, Features, as_collection
+from dist_smmcl.io.batches import matched
+from dist_smmcl.io.in_memory import feature_names, index_of, labels_of
+from dist_smmcl.io.markers import usual_markers
 
 
-def new_rows(X: Any, reductions: Sequence[Reduction]) -> Collection:
+def new_rows(X: Any, reductions: Sequence[Reduction], columns: Sequence[Sequence[str]]) -> Collection:
     """Return the views of `X`. One matrix may hold them side by side, as pipelines and `ParallelPostFit` pass them."""
     rows, ends = as_collection(X), [0, *accumulate(each.input_width for each in reductions)]
-    if len(reductions) < 2 or [view.shape[1] for view in rows.views] != ends[-1:]:
+    whole = rows.views[0].as_features or rows.views[0]
+    if len(reductions) < 2 or len(rows.views) > 1 or whole.shape[1] != ends[-1]:
         return rows
-    matrix = rows.views[0].reader.read(0, rows.size)
-    return as_collection([Features(matrix[:, columns]) for columns in spans(ends)])
+    names = [name for own in columns for name in own]
+    if len(set(names)) == ends[-1]:
+        whole = matched(replace(rows, views=[whole]), [whole.name], ends[-1:], [names], "the model").views[0]
+    matrix = whole.reader.read(0, rows.size)
+    return as_collection([Features(matrix[:, span]) for span in spans(ends)])
+
+
+def set_feature_names(estimator: Any, X: Any) -> None:
+    """Give an estimator `feature_names_in_` if, and only if, `X` has names."""
+    vars(estimator).pop("feature_names_in_", None)
+    if (names := feature_names(X)) is not None:
+        estimator.feature_names_in_ = names
+
+
+def labelled_accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    """Return the accuracy of `predict` on the rows that have a label."""
+    index_of(X, y)
+    predicted, (values, labelled) = estimator.predict(X), labels_of(y)
+    if values.shape != predicted.shape:
+        raise InputError(f"y has shape {values.shape}, but X has {len(predicted):,} rows. Give one label for each row.")
+    # What was a class in `fit` is one here, and what is none there may be a marker.
+    is_class = np.isin(values.astype(str), estimator.classes_.astype(str)) & ~np.ma.getmaskarray(y).ravel()
+    labelled = is_class | (
+        labelled & ~np.isin(values.astype(str), usual_markers(np.unique(values.astype(str)).tolist()))
+    )
+    if not labelled.any():
+        raise InputError("y has no labels to score against. Label some rows.")
+    weights = None if sample_weight is None else np.asarray(sample_weight)[labelled]
+    return float(np.average(predicted[labelled] == values[labelled], weights=weights))
 
 
 def named(classes: np.ndarray, codes: np.ndarray) -> np.ndarray:

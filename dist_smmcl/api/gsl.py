@@ -9,12 +9,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeatures
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from dist_smmcl.api.conventions import named, new_rows, or_uniform
+from dist_smmcl.api.conventions import labelled_accuracy, named, new_rows, or_uniform, set_feature_names
 from dist_smmcl.cluster.engine import open_engine
 from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.config.recipe import Recipe
 from dist_smmcl.config.settings import make_settings
 from dist_smmcl.io import Collection, Seeds, as_collection, as_seeds
+from dist_smmcl.io.in_memory import index_of
+from dist_smmcl.io.pairing import refuse_labels_as_features
 from dist_smmcl.jobs.adapt import SETTINGS, adapt, plan_adaptation
 from dist_smmcl.jobs.workspace import open_workspace
 from dist_smmcl.runs.rows import Rows
@@ -56,6 +58,10 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         The model. Its `approach` says what was done about the difference between the domains.
     n_features_in_ : int
         The columns of all views.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The columns of `X`, if it is one or more DataFrames with columns named by text. `predict` matches them by name.
+    description_ : tuple of str
+        What each argument and column was taken for, in short lines.
 
     Examples
     --------
@@ -108,6 +114,8 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         source = as_collection(X)
         target = source if X_target is None else as_collection(X_target, "X_target")
         seeds = _source_seeds(y, source.size)
+        index_of(X, y)
+        refuse_labels_as_features(source, seeds)
         with open_engine() as engine, progress_bars(self.verbose) as progress:
             plan = plan_adaptation(source, target, len(seeds.classes), settings, engine)
             with open_workspace(engine, plan, self.store if store is None else store, progress) as work:
@@ -116,6 +124,8 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
                 self.classes_, self.adaptation_, rows = seeds.classes, in_memory(run.adaptation), Rows(run)
                 self.transduction_, self.confidence_ = named(self.classes_, rows.labels), rows.confidence
         self.n_features_in_, self._n_features_out = sum(view.shape[1] for view in source.views), len(seeds.classes)
+        self.description_ = (*source.description, *seeds.description, *(() if target is source else target.description))
+        set_feature_names(self, X)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -167,9 +177,27 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         codes = [np.where(present, scores.argmax(1), -1) for scores, present in self.adaptation_.score_pieces(views)]
         return named(self.classes_, np.concatenate(codes))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of `predict` on the rows that have a label.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a list of them
+            Rows, as for `predict`.
+        y : array-like of shape (n_samples,)
+            Their labels. Unlabelled rows, marked as in `fit`, are left out.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        accuracy : float
+        """
+        return labelled_accuracy(self, X, y, sample_weight)
+
     def _views(self, X: Any) -> Collection:
         check_is_fitted(self)
-        return new_rows(X, self.adaptation_.reductions)
+        return new_rows(X, self.adaptation_.reductions, self.adaptation_.column_names)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -180,6 +208,6 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
 def _source_seeds(y: Any, size: int) -> Seeds:
     """Labels of just −1 and 1 are the usual two classes: with −1 as unlabelled there would be nothing to learn."""
     values = np.asarray(y)
-    if values.dtype.kind in "if" and np.array_equal(np.unique(values), [-1, 1]):
+    if not np.ma.is_masked(y) and values.dtype.kind in "if" and np.array_equal(np.unique(values), [-1, 1]):
         return replace(as_seeds(values > 0, size), classes=np.unique(values))
     return as_seeds(y, size)

@@ -1,5 +1,6 @@
 """A finished run in Python: its labels, and all that the re-labelling loop does with it."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -7,13 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+from msgspec import structs
 
 from dist_smmcl.api.conventions import new_rows
 from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.config.request import Request, make_request
+from dist_smmcl.config.request import INPUTS, Request, make_request
 from dist_smmcl.errors import InputError
-from dist_smmcl.io import Collection, open_collection
+from dist_smmcl.io import open_collection
+from dist_smmcl.io.frames import is_pandas
+from dist_smmcl.io.in_memory import index_of
+from dist_smmcl.io.locations import FrameArgument
 from dist_smmcl.jobs import label as job
 from dist_smmcl.jobs.request import engine_for, run_request
 from dist_smmcl.jobs.workspace import open_workspace
@@ -34,7 +39,8 @@ if TYPE_CHECKING:
 
     from dist_smmcl.runs.report import Report
 
-Files = str | Path | Sequence[str | Path]
+Files = Any
+"""A path, a DataFrame, or a list of them."""
 SUGGESTIONS = 100
 
 
@@ -67,6 +73,8 @@ class Result:
     summary: str = ""
     placement: Request = field(default_factory=lambda: Request(quiet=True))
     """Where further work on the run is done."""
+    index: Any = None
+    """The index of the DataFrame that `fit` was given. The tables have it too, beside the row numbers in `id`."""
 
     def __repr__(self) -> str:
         return self.summary or summarise(self.run)
@@ -84,7 +92,7 @@ class Result:
         table : DataFrame
         """
         with store_failures(self.store):
-            return pa.Table.from_batches(table_chunks(self.run, min_precision)).to_pandas()
+            return _indexed(pa.Table.from_batches(table_chunks(self.run, min_precision)), self.index)
 
     def predict(self, views: Any) -> "pd.DataFrame":
         """Label new rows without a job.
@@ -98,8 +106,15 @@ class Result:
         -------
         table : DataFrame
         """
+        first = views[0] if isinstance(views, list | tuple) and views else views
+        if isinstance(first, str | Path):
+            rows, index = open_collection(_texts(views), id_column=self.placement.id), None
+        elif is_pandas(first) and self.run.dataset.ids() is not None:
+            rows, index = open_collection(_texts(views, "views"), id_column=self.placement.id), None
+        else:
+            rows, index = new_rows(views, self.run.reductions, column_names(self.run)), index_of(views)
         with store_failures(self.store):
-            return pa.Table.from_batches(prediction_chunks(self.run, _collection(views, self.run))).to_pandas()
+            return _indexed(pa.Table.from_batches(prediction_chunks(self.run, rows)), index)
 
     def diff(self, since: int | Result | None = None, show: Files = ()) -> Diff:
         """Compare with an earlier run.
@@ -108,7 +123,7 @@ class Result:
         ----------
         since : int or Result, default=None
             The earlier run. None takes the store's run before this one.
-        show : str, path or list, default=()
+        show : str, path, DataFrame or list, default=()
             Tables and their columns to put beside each id, as in "items.csv#text".
 
         Returns
@@ -127,7 +142,7 @@ class Result:
                 raise InputError(f"{self.store} has no run before {self.number}. Label again with new seeds or rows.")
             since = open_run(self.store, earlier[-1] if since is None else since)
         with store_failures(self.store):
-            return Diff(since.run, self.run, _texts(show))
+            return Diff(since.run, self.run, self._shown(show))
 
     def suggest(self, count: int | None = None, audit: int = 0, show: Files = ()) -> "pd.DataFrame":
         """Choose rows to label next.
@@ -138,7 +153,7 @@ class Result:
             Rows to suggest. None is 100, or none beside an audit.
         audit : int, default=0
             Rows to draw at random, to measure accuracy on.
-        show : str, path or list, default=()
+        show : str, path, DataFrame or list, default=()
             Tables and their columns to put beside each id, as in "items.csv#text".
 
         Returns
@@ -146,14 +161,14 @@ class Result:
         table : DataFrame
             With an empty column `label` to fill in.
         """
-        return self.suggestion_table(count, audit, show).to_pandas()
+        return _indexed(self.suggestion_table(count, audit, show), self.index)
 
     def suspects(self, show: Files = ()) -> "pd.DataFrame":
         """Check each seed against the others.
 
         Parameters
         ----------
-        show : str, path or list, default=()
+        show : str, path, DataFrame or list, default=()
             Tables and their columns to put beside each id, as in "items.csv#text".
 
         Returns
@@ -161,14 +176,14 @@ class Result:
         table : DataFrame
             The seeds, the most likely to be wrong first.
         """
-        return self.suspects_table(show).to_pandas()
+        return _indexed(self.suspects_table(show), self.index)
 
     def report(self, show: Files = ()) -> "Report":
         """Make the HTML report.
 
         Parameters
         ----------
-        show : str, path or list, default=()
+        show : str, path, DataFrame or list, default=()
             Tables and their columns to put beside each id, as in "items.csv#text".
 
         Returns
@@ -180,18 +195,25 @@ class Result:
 
         with self._workspace(writes=True) as work:
             review = (judge_seeds(work, self.run), try_teachers(work, self.run)) if can_review(self.run) else None
-            return make_report(work, self.run, self.number, review, _texts(show))
+            return make_report(work, self.run, self.number, review, self._shown(show))
 
     def suggestion_table(self, count: int | None, audit: int, show: Files) -> pa.Table:
         count = (0 if audit else SUGGESTIONS) if count is None else count
         with self._workspace(writes=False) as work:
-            return suggestion_table(work, self.run, count, audit, _texts(show))
+            return suggestion_table(work, self.run, count, audit, self._shown(show))
 
     def suspects_table(self, show: Files) -> pa.Table:
         if not can_review(self.run):
             raise InputError("this run has no seeds to check against each other. Label with seeds of two classes.")
         with self._workspace(writes=True) as work:
-            return suspects_table(Rows(self.run), judge_seeds(work, self.run), _texts(show))
+            return suspects_table(Rows(self.run), judge_seeds(work, self.run), self._shown(show))
+
+    def _shown(self, show: Files) -> list[str]:
+        """Return tables to show as arguments. After `fit` on a DataFrame, its index says which row is which."""
+        tables = list(show) if isinstance(show, list | tuple) else [show]
+        if self.index is not None:
+            tables = [_by_row_number(table, self.index) if is_pandas(table) else table for table in tables]
+        return _texts(tables)
 
     @contextmanager
     def _workspace(self, writes: bool) -> Iterator[Workspace]:
@@ -208,7 +230,7 @@ def label(**options: Any) -> Result:
     Parameters
     ----------
     **options : dict
-        The keys of a job file, such as `views`, `labels`, `store` and `out`.
+        The keys of a job file, such as `views`, `labels`, `store` and `out`. A DataFrame may stand for a file.
 
     Returns
     -------
@@ -221,7 +243,10 @@ def label(**options: Any) -> Result:
     >>> len(result.to_frame())
     178
     """
-    request = make_request(options, "label()")
+    files = {name: _texts(options[name], name) for name in INPUTS if options.get(name) is not None}
+    # Validation takes plain text, so the arguments that carry DataFrames are put back afterwards.
+    plain = {name: list(map(str, texts)) for name, texts in files.items()}
+    request = structs.replace(make_request(options | plain, "label()"), **files)
     with progress_bars(not request.quiet) as progress:
         outcome = run_request(request, progress, keep=True)
     store = Store(request.store).location if request.store else None
@@ -304,10 +329,36 @@ def prune(store: str | Path, keep: int) -> pruning.Pruned:
         return pruning.prune(Store(store), keep)
 
 
-def _texts(files: Files) -> list[str]:
-    return [str(each) for each in ([files] if isinstance(files, str | Path) else files)]
+def column_names(run: Run) -> Sequence[Sequence[str]]:
+    """Return the names of each view's columns, where it came with any."""
+    return getattr(run.adaptation or run.dataset, "column_names", [])
 
 
-def _collection(views: Any, run: Run) -> Collection:
-    first = views[0] if isinstance(views, list | tuple) and views else views
-    return open_collection(_texts(views)) if isinstance(first, str | Path) else new_rows(views, run.reductions)
+def _texts(files: Files, name: str = "show") -> list[str]:
+    """Return paths and DataFrames as arguments."""
+    items = list(files) if isinstance(files, list | tuple) else [files]
+    texts: list[str] = []
+    for number, item in enumerate(items):
+        if is_pandas(item) or isinstance(item, pa.Table):
+            texts.append(FrameArgument.of(item, name if len(items) == 1 else f"{name}[{number}]"))
+        elif isinstance(item, str | os.PathLike):
+            texts.append(item if isinstance(item, str) else os.fspath(item))
+        else:
+            raise InputError(f"`{name}` takes paths and DataFrames, not {type(item).__name__}. For arrays use SMMCL.")
+    return texts
+
+
+def _indexed(table: pa.Table, index: Any) -> "pd.DataFrame":
+    frame = table.to_pandas()
+    return frame if index is None else frame.set_axis(index[frame["id"].to_numpy()])
+
+
+def _by_row_number(table: Any, index: Any) -> Any:
+    """Return a DataFrame or Series with the row numbers of `index` as its ids."""
+    table = table.to_frame() if table.ndim == 1 else table
+    if not table.index.equals(index):
+        if not table.index.is_unique or not table.index.isin(index).any():
+            raise InputError("`show` has another index than the DataFrame that was fitted. Give it that one.")
+        table = table.reindex(index)
+    table = table.rename(columns=lambda name: f"shown_{name}" if str(name).casefold() == "id" else name)
+    return table.reset_index(drop=True).assign(id=range(len(table)))

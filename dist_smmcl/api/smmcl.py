@@ -10,13 +10,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from dist_smmcl.api.conventions import named, new_rows, or_uniform
-from dist_smmcl.api.result import Result
+from dist_smmcl.api.conventions import labelled_accuracy, named, new_rows, or_uniform, set_feature_names
+from dist_smmcl.api.result import Result, column_names
 from dist_smmcl.cluster.engine import open_engine
 from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.config.recipe import Recipe
 from dist_smmcl.config.settings import Settings, make_settings
 from dist_smmcl.io import as_collection, as_seeds
+from dist_smmcl.io.in_memory import index_of
+from dist_smmcl.io.pairing import refuse_labels_as_features
 from dist_smmcl.jobs.label import label, plan_job
 from dist_smmcl.jobs.source_priors import SourceDomain, priors_from, with_classes
 from dist_smmcl.jobs.workspace import open_workspace
@@ -102,6 +104,10 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         The whole record, with each graph's recall, the rounds, and the time by stage.
     n_features_in_ : int
         The columns of all views of features.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        The columns of `X`, if it is one or more DataFrames with columns named by text. `predict` matches them by name.
+    description_ : tuple of str
+        What each argument and column was taken for, in short lines.
 
     Examples
     --------
@@ -185,9 +191,9 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         ----------
         X : array-like of shape (n_samples, n_features), or a list of them
             One view or several: NumPy, SciPy sparse, pandas, Dask or Zarr arrays, or a `Graph`. A row of NaN lacks
-            that view.
+            that view. Each column of embeddings in a DataFrame is a view, and a dict gives views their names.
         y : array-like of shape (n_samples,)
-            The seeds. Among numbers -1 means unlabelled, and elsewhere a missing value does.
+            The seeds. Among numbers -1 means unlabelled, and so does any missing or masked value.
         audit : array-like of bool or int, default=None
             A mask or the numbers of labelled rows, drawn at random, that are withheld in order to score the run.
         X_source : array-like or list, default=None
@@ -205,7 +211,10 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         settings = make_settings(**{name: getattr(self, name) for name in Settings.__struct_fields__})
         collection, location = as_collection(X), self.store if store is None else store
         seeds, source = as_seeds(y, collection.size, audit, optional=X_source is not None), None
+        index, description = index_of(X, y), (*collection.description, *seeds.description)
+        refuse_labels_as_features(collection, seeds)
         if X_source is not None or y_source is not None:
+            index_of(X_source, y_source, "X_source")
             rows = as_collection(X_source, "X_source")
             source = SourceDomain(rows, as_seeds(y_source, rows.size, name="y_source"))
             seeds = with_classes(source.seeds.classes, seeds)
@@ -216,7 +225,7 @@ class SMMCL(ClassifierMixin, BaseEstimator):
                 run = label(work, collection, seeds, settings, self.class_shares, priors=priors)
                 self.run_ = in_memory(run) if location is None and work.store is not None else run
                 stored = None if location is None or work.store is None else work.store.location
-                self.result_ = Result(self.run_, stored, work.published if stored else None)
+                self.result_ = Result(self.run_, stored, work.published if stored else None, index=index)
             self._positions = self.run_.dataset.positions()
             self.classes_ = seeds.classes
             self.estimate_ = self.run_.estimate
@@ -225,6 +234,8 @@ class SMMCL(ClassifierMixin, BaseEstimator):
             self.confidence_ = self._by_row([block.probabilities.get()[:, 0].copy() for block in self.run_.scores])
             self.support_ = self._by_row([self.run_.support.get()])
         self.n_features_in_ = sum(view.shape[1] for view in collection.views if not view.is_graph)
+        self.description_ = description
+        set_feature_names(self, X)
         self.__dict__.pop("_distributions", None)
         return self
 
@@ -268,6 +279,24 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         votes = self._votes(X)
         return named(self.classes_, np.where(votes.any(1), votes.argmax(1), -1))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of `predict` on the rows that have a label.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a list of them
+            Rows, as for `predict`.
+        y : array-like of shape (n_samples,)
+            Their labels. Unlabelled rows, marked as in `fit`, are left out.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        accuracy : float
+        """
+        return labelled_accuracy(self, X, y, sample_weight)
+
     def to_frame(self, min_precision: float | None = None) -> "pd.DataFrame":
         """Return the table that the command line writes.
 
@@ -288,7 +317,9 @@ class SMMCL(ClassifierMixin, BaseEstimator):
 
     def _votes(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return np.concatenate(list(predict_probabilities(self.run_, new_rows(X, self.run_.reductions))))
+        return np.concatenate(
+            list(predict_probabilities(self.run_, new_rows(X, self.run_.reductions, column_names(self.run_))))
+        )
 
     def _by_row(self, blocks: list[np.ndarray]) -> np.ndarray:
         return np.concatenate(blocks)[self._positions]

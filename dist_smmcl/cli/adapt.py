@@ -6,10 +6,9 @@ from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.config.request import Request
 from dist_smmcl.config.settings import make_settings
 from dist_smmcl.errors import InputError
-from dist_smmcl.io import open_collection
 from dist_smmcl.io.replacing import check_output
 from dist_smmcl.jobs import adapt as adapt_job
-from dist_smmcl.jobs.inputs import read_source_domain
+from dist_smmcl.jobs.inputs import open_request_views, read_source_domain
 from dist_smmcl.jobs.request import check_destination, deliver, engine_for
 from dist_smmcl.jobs.workspace import open_workspace
 
@@ -23,7 +22,7 @@ def adapt(request: Request, **given: Any) -> None:
         raise InputError("there is nothing to learn from. Give --source FILE and --source-labels FILE.")
     if request.out:
         check_output(request.out, request.inputs)
-    source, target = read_source_domain(request), open_collection(request.views)
+    source, target = read_source_domain(request), open_request_views(request)
     with progress_bars(not request.quiet) as progress, engine_for(request) as engine:
         plan = adapt_job.plan_adaptation(source.rows, target, len(source.seeds.classes), settings, engine)
         with open_workspace(engine, plan, request.store or None, progress) as work:

@@ -15,7 +15,7 @@ COMMANDS = [
         "adapt",
         "label the rows of --view from the labels of another domain",
         "dist_smmcl.cli.adapt:adapt",
-        ("views", "sources", "source_labels", "store", "out", "set_aside_bad_seeds", *PLACEMENT),
+        ("views", "sources", "source_labels", "id", "unlabelled", "store", "out", "set_aside_bad_seeds", *PLACEMENT),
         own=_adapt,
     )
 ]

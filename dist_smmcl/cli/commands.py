@@ -5,7 +5,7 @@ from pathlib import Path
 from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.config.request import Request, read_job_file
 from dist_smmcl.errors import InputError
-from dist_smmcl.io import find_problems
+from dist_smmcl.io import Collection, find_problems
 from dist_smmcl.jobs.request import engine_for, plan_request, run_request
 
 
@@ -22,11 +22,21 @@ def run(_: Request, job: Path) -> None:
 def check(request: Request) -> None:
     if request.views or request.graphs:
         # Otherwise the seeds may be few, or name rows of the store, and are checked below.
-        own_seeds = not (request.set_aside_bad_seeds or request.sources or request.append)
-        problems = find_problems(request.views, request.graphs, request.labels if own_seeds else [])
+        own_seeds = not (request.set_aside_bad_seeds or request.sources or request.append or request.upsert)
+        problems = find_problems(
+            request.views,
+            request.graphs,
+            request.labels if own_seeds and not request.remove else [],
+            id_column=request.id,
+            unlabelled=request.unlabelled,
+            later_wins=request.later_seeds_win,
+        )
         if problems:
             raise InputError("\n".join(problems))
     with engine_for(request) as engine:
         data, seeds, plan = plan_request(request, engine)
+    rows = data if isinstance(data, Collection) else getattr(data, "rows", None)
+    for line in [*(rows.description if isinstance(rows, Collection) else ()), *seeds.description]:
+        print(line)
     print(f"No problems: {data.size:,} rows, {len(seeds.rows):,} seeds, {len(seeds.classes):,} classes")
     print(f"Plan: {plan.describe()}")

@@ -1,5 +1,6 @@
 """What the commands on a store do."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,10 +8,10 @@ import pyarrow as pa
 
 from dist_smmcl.api import result
 from dist_smmcl.config.request import Request
-from dist_smmcl.io import open_collection
 from dist_smmcl.io.locations import Location
 from dist_smmcl.io.output import check_page, write_table
 from dist_smmcl.io.replacing import check_listing, check_output
+from dist_smmcl.jobs.inputs import open_request_views
 from dist_smmcl.runs.export import table_chunks
 from dist_smmcl.runs.predict import prediction_chunks
 from dist_smmcl.store import store_failures
@@ -35,8 +36,10 @@ def export(request: Request, store: str, out: str, run: Number = None) -> None:
 
 def predict(request: Request, store: str, out: str, run: Number = None) -> None:
     check_output(out, request.views)
+    rows = open_request_views(request)
     with store_failures(store):
-        write_table(prediction_chunks(result.open_run(store, run).run, open_collection(request.views)), out)
+        write_table(prediction_chunks(result.open_run(store, run).run, rows), out)
+    print("\n".join(rows.description), file=sys.stderr)
 
 
 def report(request: Request, store: str, out: str, run: Number = None, show: Sequence[str] = ()) -> None:

@@ -57,6 +57,8 @@ COMMANDS = [
         f"optional: the changed rows, as {_TABLE}",
         ("run", "since", "show"),
     ),
-    _command("predict", "label new rows from a run, without a job", f"the labels, as {_TABLE}", ("run",), ("views",)),
+    _command(
+        "predict", "label new rows from a run, without a job", f"the labels, as {_TABLE}", ("run",), ("views", "id")
+    ),
     _command("prune", "delete old runs, and what only they needed", "", ("keep",)),
 ]

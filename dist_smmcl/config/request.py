@@ -27,6 +27,11 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True):
         list[str], Meta(title="[NAME=]FILE[#KEY]", description="features of a labelled domain, one for each view")
     ] = []
     source_labels: Annotated[list[str], Meta(title="FILE", description="that domain's table of id,label")] = []
+    id: Annotated[str, Meta(title="COLUMN", description="names the rows, in each file that has this column")] = ""
+    unlabelled: Annotated[
+        list[str], Meta(title="VALUE", description="a label that means none, in place of the usual ones")
+    ] = []
+    later_seeds_win: Annotated[bool, Meta(description="a seeds file corrects the labels of those before it")] = False
     store: Annotated[str, Meta(title="FOLDER|URL", description="keeps graphs, checkpoints and runs")] = ""
     out: Annotated[str, Meta(title="FILE", description="the labels, as .csv, .tsv, .parquet or .zarr")] = ""
     min_precision: Annotated[
@@ -80,6 +85,9 @@ def make_request(given: dict[str, Any], origin: str) -> Request:
     if "settings" in rest:
         raise InputError(f"{origin}: there is no [settings] table. Write settings beside the other keys.")
     rest |= {name: [rest[name]] for name in INPUTS if isinstance(rest.get(name), str)}
+    if "unlabelled" in rest:
+        values = rest["unlabelled"] if isinstance(rest["unlabelled"], list) else [rest["unlabelled"]]
+        rest["unlabelled"] = list(map(str, values))
     try:
         msgspec.convert(settings, Settings)
         request = msgspec.convert(rest | {"settings": settings}, Request)

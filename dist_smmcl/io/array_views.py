@@ -1,30 +1,71 @@
 """Finds the views in a file of arrays, apart from the labels, ids and masks that are saved with them."""
 
+from dataclasses import replace
+
 import numpy as np
+import pyarrow as pa
 
 from dist_smmcl.errors import InputError
-from dist_smmcl.io.formats.containers import id_key, is_label_key, is_vector, load, load_text, open_arrays
+from dist_smmcl.io.formats.containers import VectorTable, id_key, is_label_key, is_vector, load, load_text, open_arrays
 from dist_smmcl.io.formats.numpy_files import PackedArray
-from dist_smmcl.io.ids import unique_ids
-from dist_smmcl.io.locations import Spec, listed
-from dist_smmcl.io.opened import OpenedView
+from dist_smmcl.io.ids import is_key_name, unique_ids
+from dist_smmcl.io.keys import find_key, is_told, refuse_other_key, spare_keys
+from dist_smmcl.io.locations import Spec, listed, reading
+from dist_smmcl.io.opened import OpenedFile, OpenedView
 from dist_smmcl.io.readers import Array, reader_of
+from dist_smmcl.io.roles import describe_left_out
+from dist_smmcl.io.stacking import StackedReader
 from dist_smmcl.io.views import View
 
 _MASK_KEYS = ("ind", "mask", "present")
 
 
-def open_array_views(spec: Spec) -> list[OpenedView]:
-    """Return the file's views, each named by its key."""
+def open_array_views(spec: Spec, id_column: str = "") -> OpenedFile:
+    """Return the views of a file, or of the files that match a pattern, each named by its key."""
+    files = []
+    for each in spec.expanded():
+        with reading(each.origin):
+            files.append(_open_file(each, id_column))
+    if len(files) == 1:
+        return replace(files[0], spec=files[0].spec.at(spec.location))
+    parts = [[opened for opened in file.views if isinstance(opened, OpenedView)] for file in files]
+    shapes = [{opened.view.name: (opened.view.shape[1], opened.ids is None) for opened in own} for own in parts]
+    for file, own in zip(files, shapes, strict=True):
+        if own != shapes[0]:
+            raise InputError(
+                f"{file.spec.origin}: has other arrays or widths than {files[0].spec.origin}. Narrow the pattern."
+            )
+    views = [
+        _stacked(spec, [next(each for each in own if each.view.name == name) for own in parts]) for name in shapes[0]
+    ]
+    return OpenedFile(
+        [*views], files[0].spec.at(spec.location), files[0].key, [f"{len(files):,} files", *files[0].remarks]
+    )
+
+
+def _stacked(spec: Spec, parts: list[OpenedView]) -> OpenedView:
+    view = View(parts[0].view.name, spec.origin, StackedReader([part.view for part in parts]))
+    if parts[0].ids is None:
+        return OpenedView(view)
+    ids = pa.concat_arrays([part.ids for part in parts])
+    return OpenedView(view, unique_ids(ids, lambda row: f"{spec.origin}, row {row}"))
+
+
+def _open_file(spec: Spec, id_column: str) -> OpenedFile:
     arrays = open_arrays(spec.location)
+    vectors = VectorTable(spec.origin, arrays)
     is_matlab = spec.location.format() == "matlab"
     keys = [key for key in arrays if _is_view(key, arrays, is_matlab)]
+    with_masks = set(keys)
     masks = _take_masks(arrays, keys)
+    used = with_masks - set(keys) | {"view_names"}
     names = _view_names(arrays, keys)
     by_name = {name: key for key, name in names.items()} | {key: key for key in arrays}
     excluded = {by_name[name] for name in spec.excluded(list(by_name))}
     chosen = dict.fromkeys(by_name[name] for name in spec.chosen(list(by_name)))
-    keys = [key for key in chosen or keys if key not in excluded]
+    id_name = find_key(replace(spec, selector=()), vectors, id_column)
+    id_name = None if id_name in excluded or id_name == "" else id_name
+    keys = [key for key in chosen or keys if key not in excluded and key != id_name]
     if not keys:
         raise InputError(
             f"{spec.origin}: has no matrix of numbers to use as a view. It holds {listed(list(arrays)) or 'nothing'}; "
@@ -32,8 +73,8 @@ def open_array_views(spec: Spec) -> list[OpenedView]:
         )
 
     ids = None
-    if (key := id_key(arrays)) and key not in excluded:
-        ids = unique_ids(load_text(arrays[key]), lambda row: f"{spec.origin}#{key}, row {row}")
+    if id_name is not None:
+        ids = unique_ids(load_text(arrays[id_name]), lambda row: f"{spec.origin}#{id_name}, row {row}")
     size = _matlab_row_count(arrays, keys) if is_matlab else None
     opened_views = []
     for key in keys:
@@ -49,7 +90,31 @@ def open_array_views(spec: Spec) -> list[OpenedView]:
                     "Save them with the same rows, or name the views to use after '#'."
                 )
         opened_views.append(OpenedView(view, ids))
-    return opened_views
+
+    others = [key for key in arrays if key not in {*keys, *used, id_name}]
+    spare: dict[str, pa.Array] = {}
+    if is_told(spec, id_name, id_column):
+        spec = replace(spec, key=id_name)
+    elif id_name is None:
+        vectors = vectors.of_length(opened_views[0].view.shape[0])
+        candidates = [key for key in others if key in vectors.types and key not in excluded and not is_label_key(key)]
+        candidates = [key for key in candidates if arrays[key].dtype.kind in "iu" or _may_name_rows(key, arrays[key])]
+        refuse_other_key(vectors, None, candidates)
+        spare = spare_keys(vectors, candidates)
+    left_out = {key: _reason_against(key, key in excluded, bool(chosen)) for key in others}
+    views = [replace(opened, spare_keys=spare) for opened in opened_views]
+    return OpenedFile([*views], spec, id_name, describe_left_out(left_out, keys))
+
+
+def _may_name_rows(key: str, array: Array) -> bool:
+    is_pickled = isinstance(array, PackedArray) and array.dtype.hasobject
+    return is_key_name(key) and not is_pickled
+
+
+def _reason_against(key: str, is_excluded: bool, has_selector: bool) -> str:
+    if is_excluded or has_selector:
+        return "as asked" if is_excluded else "as not selected"
+    return "as labels" if is_label_key(key) else "as no matrix of numbers"
 
 
 def _is_view(key: str, arrays: dict[str, Array], is_matlab: bool) -> bool:

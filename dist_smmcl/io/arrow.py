@@ -3,6 +3,7 @@
 `pyarrow.array`, `pyarrow.scalar` and `to_numpy` each import pandas, which takes longer than a small job does.
 """
 
+import uuid
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -61,11 +62,40 @@ def to_numpy(column: Column, missing: float = 0) -> np.ndarray:
 
 
 def to_text(column: Column) -> pa.Array:
-    """Return any column of scalars as text, in which a null or NaN is empty."""
-    empty = from_strings([""])[0]
+    """Return any column of scalars as the text that a person would type for it. A null or NaN is empty."""
     if not len(column):
         return from_strings([])
-    return whole(pc.if_else(pc.is_null(column, nan_is_null=True), empty, column.cast(pa.large_string())))
+    column = whole(column)
+    if pa.types.is_dictionary(column.type):
+        return to_text(to_text(column.dictionary).take(column.indices))
+    column = getattr(column, "storage", column)
+    text = _spelled(column)
+    if not column.null_count and not pa.types.is_floating(column.type):
+        return text
+    return pc.if_else(pc.is_null(column, nan_is_null=True), from_strings([""])[0], text)
+
+
+def _spelled(column: pa.Array) -> pa.Array:
+    kind = column.type
+    if kind == pa.binary(16):
+        return from_strings(_uuid_text(value or b"") for value in column.to_pylist())
+    try:
+        text = column.cast(pa.large_string())
+    except pa.ArrowInvalid:  # Bytes that are not text, such as a digest.
+        return from_strings((value or b"").hex() for value in column.to_pylist())
+    if pa.types.is_floating(kind):  # Arrow writes large whole numbers with an exponent.
+        values = to_numpy(column, np.nan).astype(float)
+        is_whole = (values == np.round(values)) & (np.abs(values) < 2**63)
+        integers = from_numpy(np.where(is_whole, values, 0).astype(np.int64))
+        return pc.if_else(from_numpy(is_whole), integers.cast(pa.large_string()), text)
+    if pa.types.is_decimal(kind) or pa.types.is_timestamp(kind):
+        return pc.replace_substring_regex(text, r"( 00:00:00)?\.0+$| 00:00:00$", "")
+    return text
+
+
+def _uuid_text(value: bytes) -> str:
+    is_text = value.isascii() and value.decode().isprintable()
+    return value.decode() if is_text else str(uuid.UUID(bytes=value))
 
 
 def matches(text: Column, pattern: str) -> np.ndarray:

@@ -7,11 +7,11 @@ from itertools import accumulate, combinations
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.io.collection import Collection
 from dist_smmcl.io.locations import listed
+from dist_smmcl.io.stacking import StackedReader
 from dist_smmcl.io.values import Block
 from dist_smmcl.io.views import Reader, View
 
@@ -47,7 +47,7 @@ def stack(batches: Sequence[Collection]) -> Collection:
             View(
                 parts[0].name,
                 parts[0].origin,
-                _Stacked(parts),
+                StackedReader(parts),
                 rows=None if in_order else rows,
                 columns=parts[0].columns,
             )
@@ -63,34 +63,64 @@ def matched(
     columns: Sequence[Sequence[str]],
     model: str = "SMMCL",
 ) -> Collection:
-    """Return rows with their views named and ordered as a model's: by name where it matches, and else in order.
+    """Return rows with their views and columns named and ordered as a model's.
 
-    Named columns are put in the order of the model's `columns`, if they are the same ones.
+    A view is known by its name, or else by the names of its columns. Only those that have neither go by their order.
     """
-    views = [view for view in collection.views if not view.is_graph]
     if not names:
         raise InputError("the run has only graphs, which say nothing about new rows. Label all rows together.")
+    views = [view for view in collection.views if not view.is_graph]
+    if len(views) < len(names):  # A batch with as many rows as columns can look like a graph.
+        views = [view.as_features or view for view in collection.views if view.as_features or not view.is_graph]
     if len(views) != len(names):
         raise InputError(
             f"got {len(views)} views of features, but {model} expects {len(names)}: {listed(names)}. Give just those."
         )
-    named, others = {view.name: view for view in views}, (view for view in views if view.name not in names)
-    views = [named.get(name) or next(others) for name in names]
+    views = [_in_order(*pair, model) for pair in zip(_paired(views, names, columns), columns, strict=True)]
     for view, width in zip(views, widths, strict=True):
         if view.shape[1] != width:  # scikit-learn's estimator checks look for this wording
             raise InputError(
                 f"{view.origin} has {view.shape[1]} features, but {model} is expecting {width} features as input. "
                 f"Give the same features, with the views in this order or so named: {listed(names)}."
             )
-    for (first, one), (second, other) in combinations(zip(views, names, strict=True), 2):
-        straight = _likeness(first.name, one) + _likeness(second.name, other)
-        if first.shape[1] == second.shape[1] and _likeness(first.name, other) + _likeness(second.name, one) > straight:
-            raise InputError(
-                f"by their order, {first.origin} is the view {one!r} and {second.origin} is {other!r}, but their names "
-                "suggest the opposite. Swap them, or give each as NAME=FILE."
-            )
-    wanted = zip(views, names, columns, strict=True)
-    return replace(collection, views=[replace(_in_order(view, order), name=name) for view, name, order in wanted])
+    unnamed = [pair for pair, own in zip(zip(views, names, strict=True), columns, strict=True) if not _are_names(own)]
+    for (first, one), (second, other) in combinations(unnamed, 2):
+        if first.shape[1] == second.shape[1]:
+            _refuse_swap(first, one, second, other)
+    return replace(collection, views=[replace(view, name=name) for view, name in zip(views, names, strict=True)])
+
+
+def _paired(views: list[View], names: Sequence[str], columns: Sequence[Sequence[str]]) -> list[View]:
+    """Return the view for each of a model's."""
+    found: dict[str, View] = {}
+    for name, own in zip(names, columns, strict=True):
+        alike = [view for view in views if _are_names(own) and set(view.columns) == set(own)]
+        if len(alike) == 1 and all(alike[0] is not view for view in found.values()):
+            found[name] = alike[0]
+    others = {view.name: view for view in views if all(view is not taken for taken in found.values())}
+    found |= {name: others.pop(name) for name in names if name not in found and name in others}
+    rest = iter(others.values())
+    return [found.get(name) or next(rest) for name in names]
+
+
+def _refuse_swap(first: View, one: str, second: View, other: str) -> None:
+    """Refuse two views of the same width whose order may not be the model's."""
+    straight = _likeness(first.name, one) + _likeness(second.name, other)
+    crossed = _likeness(first.name, other) + _likeness(second.name, one)
+    file, is_member, _ = first.origin.partition("#")
+    is_one_file = is_member and second.origin.startswith(f"{file}#")  # Then nobody chose their order.
+    has_names = not re.fullmatch(r"view\d+", one)
+    if crossed > straight or (crossed == straight and is_one_file and has_names):
+        raise InputError(
+            f"by their order, {first.origin} is the view {one!r} and {second.origin} is {other!r}, but their names "
+            f"{'suggest the opposite. Swap them, or give' if crossed > straight else 'do not say so. Give'} "
+            "each as NAME=FILE."
+        )
+
+
+def _are_names(columns: Sequence[str]) -> bool:
+    """The numbers that pandas gives to unnamed columns are none."""
+    return set(columns) != {str(number) for number in range(len(columns))}
 
 
 def _likeness(one: str, other: str) -> int:
@@ -98,9 +128,21 @@ def _likeness(one: str, other: str) -> int:
     return len(set(re.split(r"[\W_]+", one.casefold())) & set(re.split(r"[\W_]+", other.casefold())))
 
 
-def _in_order(view: View, columns: Sequence[str]) -> View:
-    if view.columns == tuple(columns) or sorted(view.columns) != sorted(set(columns)) or not columns:
+def _in_order(view: View, columns: Sequence[str], model: str) -> View:
+    if view.columns == tuple(columns):
         return view
+    if sorted(view.columns) != sorted(set(columns)):
+        if not _are_names(view.columns) or not _are_names(columns):
+            return view
+        own, wanted = set(view.columns), set(columns)
+        missing = [name for name in columns if name not in own]
+        unknown = [name for name in view.columns if name not in wanted]
+        faults = [f"lacks {listed(missing, 5)}"] * bool(missing) + [f"has {listed(unknown, 5)}"] * bool(unknown)
+        raise InputError(
+            f"{view.origin}: {' and '.join(faults) or 'repeats a name'}, unlike what {model} was fitted on. "
+            "Columns are matched by name: rename them, or leave one out by adding '#-NAME' to the path. To match them "
+            "by their order, add '#by-position', or in Python give an array."
+        )
     place = {name: number for number, name in enumerate(view.columns)}
     return replace(view, reader=_Permuted(view.reader, [place[name] for name in columns]), columns=tuple(columns))
 
@@ -123,40 +165,3 @@ class _Permuted:
 
     def part(self, start: int, stop: int) -> Reader:
         return _Permuted(self.reader.part(start, stop), self.order)
-
-
-@dataclass(frozen=True)
-class _Stacked:
-    views: Sequence[View]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return sum(view.shape[0] for view in self.views), self.views[0].shape[1]
-
-    @property
-    def sparse(self) -> bool:
-        return any(view.sparse for view in self.views)
-
-    def read(self, start: int, stop: int) -> Block:
-        blocks = []
-        for view in self._within(start, stop):
-            values, present = view.read(0, view.shape[0])
-            if self.sparse:
-                values = sparse.csr_array(values)
-            elif not present.all():
-                values = np.where(present[:, None], values, np.float32(np.nan))
-            blocks.append(values)
-        return sparse.vstack(blocks, "csr") if self.sparse else np.concatenate(blocks)
-
-    def part(self, start: int, stop: int) -> Reader:
-        # An empty part of a sparse view keeps every part of the stack sparse.
-        return _Stacked([*self._within(start, stop), *[view.part(0, 0) for view in self.views if view.sparse][:1]])
-
-    def _within(self, start: int, stop: int) -> list[View]:
-        ends = accumulate(view.shape[0] for view in self.views)
-        spans = [(view, end - view.shape[0], end) for view, end in zip(self.views, ends, strict=True)]
-        return [
-            view.part(max(start - first, 0), stop - first)
-            for view, first, end in spans
-            if max(first, start) < min(end, stop)
-        ]

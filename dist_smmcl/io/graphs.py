@@ -1,5 +1,7 @@
 """Graph views: recognised or declared, and put into the collection's row order."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
@@ -38,7 +40,7 @@ def recognised_graph(view: View, size: int) -> View | None:
     pattern = adjacency.astype(bool)
     loops = np.count_nonzero(pattern.diagonal())
     if count > loops and (loops in (0, height) or (pattern != pattern.T).nnz == 0):
-        return _in_collection_order(view, adjacency, size)
+        return replace(_in_collection_order(view, adjacency, size), as_features=view)
     return None
 
 

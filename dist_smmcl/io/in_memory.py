@@ -1,13 +1,18 @@
 """The estimator's arguments as a collection and its seeds. Rows are matched by position."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from dist_smmcl.errors import InputError
-from dist_smmcl.io.collection import Collection, join
+from dist_smmcl.io.collection import Collection, describe_view, join
+from dist_smmcl.io.formats.tables import MemoryTable
+from dist_smmcl.io.frames import embedding_columns, feature_columns, is_frame, is_pandas, shared_index
+from dist_smmcl.io.markers import find_markers
 from dist_smmcl.io.opened import OpenedView
 from dist_smmcl.io.readers import Array, reader_of
 from dist_smmcl.io.seeds import Seeds, look_alikes, require_classes
@@ -37,7 +42,7 @@ class Graph:
 
 @dataclass(frozen=True)
 class Features:
-    """Marks a matrix as features, even if it looks like a graph.
+    """Marks a matrix as features, even if it looks like a graph or has a column that looks like ids or labels.
 
     Parameters
     ----------
@@ -57,10 +62,42 @@ class Features:
 
 
 def as_collection(X: Any, name: str = "X") -> Collection:
-    """Return one array, or a list of arrays, as views. A list of rows of numbers is one view."""
+    """Return one array or DataFrame, or a list or a dictionary of them, as views. A list of rows is one view."""
+    index_of(X, name=name)
+    opened_views: list[OpenedView] = []
+    remarks: list[str] = []
+    for number, (key, origin, view) in enumerate(_arguments(X, name)):
+        opened_views += _opened(view, key or f"view{number}", origin, remarks)
+    collection = join(opened_views)
+    lines = (*map(describe_view, collection.views), *remarks)
+    return replace(collection, description=(f"{name}: {collection.size:,} rows", *(f"  {line}" for line in lines)))
+
+
+def index_of(X: Any, y: Any = None, name: str = "X") -> Any:
+    """Return the index of the first DataFrame in `X`, or None. The others, and `y`, must not have it reordered."""
+    views = {origin: _unwrapped(view) for _, origin, view in _arguments(X, name)}
+    index = shared_index(views | {"y": y})
+    return index if any(map(is_pandas, views.values())) else None
+
+
+def feature_names(X: Any) -> np.ndarray | None:
+    """Return the columns of `X` if all its views of features are DataFrames whose columns are named by text."""
+    views = [_unwrapped(view) for _, _, view in _arguments(X, "X") if not isinstance(view, Graph)]
+    names = [name for view in views for name in (view.columns if is_frame(view) else [None])]
+    return np.array(names, object) if names and all(isinstance(name, str) for name in names) else None
+
+
+def _arguments(X: Any, name: str) -> list[tuple[str, str, Any]]:
+    """Return each view's own name if it has one, what messages call it, and the view."""
+    if isinstance(X, Mapping) and not sparse.issparse(X):
+        return [(str(key), f"{name}[{key!r}]", view) for key, view in X.items()]
     if isinstance(X, list | tuple) and (not X or any(map(_is_matrix, X))):
-        return join([_opened(view, f"view{number}", f"{name}[{number}]") for number, view in enumerate(X)])
-    return join([_opened(X, "view0", name)])
+        return [("", f"{name}[{number}]", view) for number, view in enumerate(X)]
+    return [("", name, X)]
+
+
+def _unwrapped(view: Any) -> Any:
+    return view.adjacency if isinstance(view, Graph) else view.matrix if isinstance(view, Features) else view
 
 
 def as_seeds(y: Any, size: int, audit: Any = None, optional: bool = False, name: str = "y") -> Seeds:
@@ -74,11 +111,14 @@ def as_seeds(y: Any, size: int, audit: Any = None, optional: bool = False, name:
         raise InputError(
             f"This estimator requires {name} to be passed, but the target {name} is None. Give one label per row."
         )
-    values, labelled = _labels(y)
+    values, labelled = labels_of(y)
     if values.shape != (size,):
         raise InputError(
             f"{name} has shape {values.shape}, but the views have {size:,} rows. Give one label for each row."
         )
+    markers = _markers(values, labelled)
+    for marker in markers:
+        labelled = labelled & (values.astype(str) != marker)
     rows = np.flatnonzero(labelled)
     try:
         classes, codes = np.unique(values[rows], return_inverse=True)
@@ -87,7 +127,18 @@ def as_seeds(y: Any, size: int, audit: Any = None, optional: bool = False, name:
     seeds = Seeds(rows, codes.astype(np.int32), classes, _audit_mask(audit, labelled)[rows], [], look_alikes(classes))
     if not optional:
         require_classes(seeds, name)
-    return seeds
+    line = f"{name}: {len(rows):,} labels" + "".join(f", unlabelled if {marker!r}" for marker in markers)
+    return replace(seeds, description=(line,))
+
+
+def _markers(values: np.ndarray, labelled: np.ndarray) -> list[str]:
+    """Return the labels that mean none by the rule for files, spelled as text."""
+    if values.dtype.kind == "O":
+        counts = Counter(map(str, values[labelled]))
+    else:
+        names, totals = np.unique(values[labelled], return_counts=True)
+        counts = Counter(dict(zip(names.astype(str).tolist(), totals.tolist(), strict=True)))
+    return find_markers(counts, len(values), len(values))
 
 
 def _is_matrix(item: Any) -> bool:
@@ -96,8 +147,30 @@ def _is_matrix(item: Any) -> bool:
     return isinstance(item, Graph | Features) or len(getattr(item, "shape", ())) > 1
 
 
-def _opened(view: Any, name: str, origin: str) -> OpenedView:
-    data = view.adjacency if isinstance(view, Graph) else view.matrix if isinstance(view, Features) else view
+def _opened(view: Any, name: str, origin: str, remarks: list[str]) -> list[OpenedView]:
+    """Return an argument's views: one, or one for each column of embeddings."""
+    data = _unwrapped(view)
+    if is_pandas(data) and data.ndim == 1 and embedding_columns(data.to_frame()):
+        data = data.to_frame()
+    if not is_frame(data):
+        return [_opened_matrix(view, data, name, origin)]
+    if not isinstance(view, Graph | Features):
+        used, lines = feature_columns(data, origin)
+        data = data[used] if lines else data
+        remarks += lines
+    if is_pandas(data) and data.shape[0] == data.shape[1] and data.index.is_unique and set(data.index) == set(data):
+        data = data[data.index] if isinstance(view, Graph) or data.index.dtype.kind == "O" else data
+    if not (embeddings := embedding_columns(data)):
+        return [_opened_matrix(view, data, name, origin)]
+    table = MemoryTable.of_frame(origin, data[embeddings].reset_index(drop=True))
+    views = [View(key, f"{origin}#{key}", table.reader([key], table.width(key))) for key in table.names]
+    opened_views = [OpenedView(each, may_be_graph=False) for each in views]
+    if len(embeddings) < data.shape[1]:
+        opened_views.append(_opened_matrix(view, data.drop(columns=embeddings), name, origin))
+    return opened_views
+
+
+def _opened_matrix(view: Any, data: Any, name: str, origin: str) -> OpenedView:
     array = _as_array(data, origin)
     if len(array.shape) < 2:
         raise InputError(
@@ -106,8 +179,9 @@ def _opened(view: Any, name: str, origin: str) -> OpenedView:
         )
     reader = reader_of(array, origin)
     columns = tuple(map(str, getattr(data, "columns", ())))
+    is_vetted = is_pandas(data) and not isinstance(view, Features) and all(isinstance(key, str) for key in data)
     return OpenedView(
-        View(name, origin, reader, isinstance(view, Graph), columns=columns),
+        View(name, origin, reader, isinstance(view, Graph), columns=columns, unasked=columns if is_vetted else ()),
         may_be_graph=not isinstance(view, Features),
     )
 
@@ -129,12 +203,15 @@ def _as_array(data: Any, origin: str) -> Array:
         return array.astype(float) if array.dtype == object else array
     except ValueError as error:
         raise InputError(
-            f"{origin}: is not a table of numbers ({error}). Leave out ids, text and ragged rows."
+            f"{origin}: is not a table of numbers ({str(error)[:200]}). Leave out ids, text and ragged rows."
         ) from None
 
 
-def _labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
+def labels_of(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return `y` as an array, and a mask of its labelled rows."""
+    if np.ma.isMaskedArray(y):
+        values, labelled = labels_of(y.filled(y.compressed()[0]) if y.count() else y.filled())
+        return values, labelled & ~np.ma.getmaskarray(y).reshape(labelled.shape)
     values = np.asarray(y)
     if values.dtype.kind == "U" and isinstance(y, list | tuple):  # NumPy would spell a NaN among text as 'nan'.
         values = values if all(isinstance(label, str) for label in y) else np.array(y, object)
@@ -160,6 +237,10 @@ def _labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
 
     import pandas as pd
 
+    if lists := [label for label in values.flat[:1000] if isinstance(label, list | tuple | set | np.ndarray)]:
+        raise InputError(
+            f"y holds lists, such as {str(lists[0])[:60]}, but a row has one label. Keep one class for each."
+        )
     labelled = ~pd.isna(values)
     labelled[labelled] = (values[labelled] != "") & (values[labelled] != -1)
     return values, labelled

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from glob import escape, glob
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -16,13 +17,33 @@ _FORMATS = {
     "npz": [".npz"],
     "zarr": [".zarr"],
     "parquet": [".parquet", ".pq"],
+    "arrow": [".arrow", ".arrows", ".feather", ".ipc"],
+    "jsonl": [".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz"],
     "text": [".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz"],
     "xlsx": [".xlsx"],
     "hdf5": [".h5", ".hdf5"],
     "matlab": [".mat"],
 }
-TABLE_FORMATS = ("text", "xlsx", "parquet")
-AS_FEATURES = "as-features"
+ARRAY_FORMATS = ("npy", "npz", "zarr", "hdf5", "matlab")
+AS_FEATURES, NO_ID, BY_POSITION, BY_NUMBER = "as-features", "no-id", "by-position", "by-number"
+_FLAGS = (AS_FEATURES, NO_ID, BY_POSITION, BY_NUMBER, "header", "no-header")
+_LONGEST_QUOTE = 60
+
+
+class FrameArgument(str):
+    """Stands for a DataFrame where the path of a file is expected. Its text is the name that messages use."""
+
+    frame: Any
+
+    @classmethod
+    def of(cls, frame: Any, name: str) -> FrameArgument:
+        argument = cls(name)
+        argument.frame = frame
+        return argument
+
+
+def format_by_name(file_name: str) -> str | None:
+    return next((kind for kind, suffixes in _FORMATS.items() if file_name.lower().endswith(tuple(suffixes))), None)
 
 
 def redact(text: str) -> str:
@@ -45,6 +66,8 @@ class Location:
     path: str = field(repr=False)
     origin: str
     """The path as the user gave it, without credentials."""
+    frame: Any = field(default=None, repr=False, compare=False)
+    """The DataFrame that stands in for a file."""
 
     @classmethod
     def of(cls, path: str) -> Location:
@@ -59,6 +82,36 @@ class Location:
     @property
     def file_name(self) -> str:
         return PurePosixPath(self.origin).name
+
+    @property
+    def is_pattern(self) -> bool:
+        if self.is_local:
+            return bool(re.search(r"[*?[]", self.origin)) and not _exists(self.path)
+        return "*" in self.origin
+
+    @property
+    def root(self) -> str:
+        """The path up to the folder in which a pattern's wildcards begin."""
+        return re.sub(r"[^/]*[*?[].*", "", self.path) if self.is_pattern else self.path
+
+    def child(self, name: str) -> Location:
+        return Location(f"{self.path.rstrip('/')}/{name}", f"{self.origin.rstrip('/')}/{name}")
+
+    def matches(self) -> list[Location]:
+        """Return the files that a pattern matches, in their natural order. Any other path stands for itself."""
+        if not self.is_pattern:
+            return [self]
+        if self.is_local:
+            paths = _glob(self.origin)
+        else:
+            filesystem, pattern = self.filesystem()
+            filesystem.invalidate_cache()
+            start = len(re.sub(r"[^/]*[*?[].*", "", pattern))
+            paths = [self.root + path[start:] for path in filesystem.glob(pattern)]
+        paths = [path for path in paths if not PurePosixPath(path).name.startswith(("~$", "_SUCCESS"))]
+        if not paths:
+            raise InputError(f"{self.origin}: no file matches this pattern. Check the path.")
+        return [Location.of(path) for path in sorted(paths, key=natural_order)]
 
     def resolved(self) -> str:
         """Return the path with links followed, so that two names of one file compare equal."""
@@ -78,13 +131,20 @@ class Location:
 
     def format(self) -> str:
         """Return the kind of file, by its suffix; or of folder, by what it holds."""
-        for kind, suffixes in _FORMATS.items():
-            if self.file_name.lower().endswith(tuple(suffixes)):
-                return kind
+        if self.frame is not None:
+            return "arrow"
+        kind = format_by_name(self.file_name)
+        if kind in ARRAY_FORMATS or (kind and self.is_local and not Path(self.path).is_dir()):
+            return kind
         filesystem, path = self.filesystem()
-        if filesystem.info(path)["type"] == "directory":
+        if filesystem.isdir(path) and not self.path.startswith("http"):
             is_zarr = any(filesystem.exists(f"{path}/{name}") for name in ("zarr.json", ".zarray", ".zgroup"))
-            return "zarr" if is_zarr else "parquet"
+            return "zarr" if is_zarr else "folder"
+        if kind:
+            return kind
+        if filesystem.exists(f"{path}/zarr.json"):
+            return "zarr"
+        filesystem.info(path)  # A path that leads nowhere is reported as such.
         known = ", ".join(suffixes[0] for suffixes in _FORMATS.values())
         raise InputError(f"{self.origin}: this kind of file is not read. Save it as one of {known}.")
 
@@ -104,6 +164,8 @@ def reading(origin: str) -> Iterator[None]:
         cause = " ".join(redact(str(error)).split())[:300] or type(error).__name__
         if isinstance(error, ImportError):
             raise InputError(f"{origin}: a package is needed to read this: {cause}") from None
+        if isinstance(error, TypeError | NotImplementedError):
+            raise InputError(f"{origin}: holds a type of value that cannot be used here ({cause}).") from None
         raise InputError(
             f"{origin}: cannot be read ({cause}). Check that it is accessible, is not truncated or damaged, "
             "and has the format that its suffix names."
@@ -118,27 +180,55 @@ class Spec:
     location: Location
     selector: tuple[str, ...]
     """Names or wildcards of columns or variables. One that starts with `-` is left out."""
-    as_features: bool
+    flags: frozenset[str] = frozenset()
+    """The words after '#' that say how to read the file, such as `header`."""
+    key: str | None = None
+    """The id column, if `id=NAME` names it."""
 
     @classmethod
     def parse(cls, text: str) -> Spec:
+        if isinstance(text, FrameArgument):
+            return cls(None, Location(f"frame://{text}", str(text), text.frame), ())
         name, selector = None, ""
         named = re.fullmatch(r"([\w.\- ]+)=(.+)", text)
-        if named and not _exists(text) and not _exists(text.rpartition("#")[0]):
+        if named and not any(_exists(path) or _glob(path) for path in (text, text.rpartition("#")[0])):
             name, text = named.groups()
         after_credentials = text.rpartition("@")[2] if "://" in text else text
         if "#" in after_credentials and not _exists(text):
             text, _, selector = text.rpartition("#")
         terms = [term.strip() for term in selector.split(",") if term.strip()]
-        return cls(name, Location.of(text), tuple(term for term in terms if term != AS_FEATURES), AS_FEATURES in terms)
+        key = next((term[3:] for term in terms if term.startswith("id=")), None)
+        columns = tuple(term for term in terms if term not in _FLAGS and not term.startswith("id="))
+        return cls(name, Location.of(text), columns, frozenset(terms) & frozenset(_FLAGS), key)
 
     @property
     def origin(self) -> str:
         return self.location.origin
 
+    @property
+    def as_features(self) -> bool:
+        return AS_FEATURES in self.flags
+
+    @property
+    def header(self) -> bool | None:
+        """Whether the first line is a header, if that was said."""
+        return True if "header" in self.flags else False if "no-header" in self.flags else None
+
+    def at(self, location: Location) -> Spec:
+        return replace(self, location=location)
+
+    def expanded(self) -> list[Spec]:
+        """Return an argument for each file that a pattern matches."""
+        with reading(self.origin):
+            return [self.at(location) for location in self.location.matches()]
+
+    def without(self, names: Sequence[str]) -> Spec:
+        """Return the argument with these columns left out."""
+        return replace(self, selector=(*self.selector, *(f"-{escape(name).replace(',', '?')}" for name in names)))
+
     def portable(self) -> str:
         """Return the argument with an absolute path, and without credentials."""
-        terms = ",".join([*self.selector, *[AS_FEATURES] * self.as_features])
+        terms = ",".join([*self.selector, *sorted(self.flags), *([] if self.key is None else [f"id={self.key}"])])
         path = self.location.path if self.location.is_local else self.origin
         return (f"{self.name}=" if self.name else "") + path + (f"#{terms}" if terms else "")
 
@@ -161,10 +251,22 @@ class Spec:
         return found
 
 
-def listed(names: Sequence[str], most: int = 12) -> str:
+def listed(names: Sequence[str], most: int = 8) -> str:
     """Quote the first few names for a message."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(repr(name) for name in names[:most]) + more
+    return ", ".join(quoted(name) for name in names[:most]) + more
+
+
+def quoted(value: object) -> str:
+    """Quote a name or a cell for a message, cutting a long one short."""
+    text = repr(value)
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 4]}...{text[-1]}"
+
+
+def _glob(pattern: str) -> list[str]:
+    if "://" in pattern.removeprefix("file://"):
+        return []
+    return glob(os.path.expanduser(pattern.removeprefix("file://")), recursive=True)  # noqa: PTH111, PTH207
 
 
 def _exists(path: str) -> bool:

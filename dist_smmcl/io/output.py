@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -17,6 +17,7 @@ import pyarrow.csv
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
+from dist_smmcl.io.edits import is_labels_table, with_check
 from dist_smmcl.io.formats.formulas import protect
 from dist_smmcl.io.locations import Location, redact
 
@@ -64,6 +65,7 @@ def write_table(chunks: Iterable[pa.RecordBatch | pa.Table], target: str) -> Non
     """Write batches with the same columns, in the format that the suffix names. A failure leaves the previous table."""
     check_target(target)
     tables = (pa.Table.from_batches([chunk]) if isinstance(chunk, pa.RecordBatch) else chunk for chunk in chunks)
+    tables = (with_check(table) if is_labels_table(table.column_names) else table for table in tables)
     first = next(tables, None)
     if first is None:
         raise ValueError("A table needs at least one batch, which may be empty.")
@@ -74,13 +76,23 @@ def _replace(target: str, write: Callable[[Path], object]) -> None:
     location = Location.of(target)
     path = Path(location.path).resolve()
     # A local draft is beside its target because a rename is atomic only within one file system.
-    with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.parent if location.is_local else None) as folder:
+    beside = path.parent if location.is_local else None
+    with _writing(location), tempfile.TemporaryDirectory(prefix=".writing-", dir=beside) as folder:
         draft = Path(folder) / "draft"
         write(draft)
         if location.is_local:
             _move_into_place(draft, path)
         else:
             _upload(draft, location)
+
+
+@contextmanager
+def _writing(location: Location) -> Iterator[None]:
+    """Name the output in a failure to write it. The cause is dropped, as it may quote credentials."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(f"{location.origin}: cannot be written ({redact(error.strerror or str(error))}).") from None
 
 
 def _suffix(location: Location) -> str:
@@ -127,8 +139,8 @@ def _upload(draft: Path, location: Location) -> None:
             filesystem.rm(previous, recursive=True)
         else:
             move(staged, path)
-    except Exception as error:  # The cause is dropped, as it may quote credentials.
-        raise OSError(f"{location.origin}: cannot be written ({redact(str(error))}).") from None
+    except Exception as error:  # Each file system has its own types of error.
+        raise OSError(str(error)) from None
     finally:
         with suppress(Exception):  # It is gone already, unless the upload failed.
             filesystem.rm(staged, recursive=True)
@@ -170,7 +182,7 @@ def _write_delimited(tables: Iterator[pa.Table], path: Path, delimiter: str) -> 
 
     with path.open("wb") as file:
         for number, table in enumerate(tables):
-            table = _decoded(table, protect)
+            table = _decoded(table, protect).rename_columns(protect(arrow.from_strings(table.column_names)).to_pylist())
             for piece, header in [(table.slice(0, 0), True)] * (number == 0) + [(table, False)]:
                 try:
                     file.write(encode(piece, "none", header))

@@ -4,20 +4,28 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from dist_smmcl.errors import InputError
-from dist_smmcl.io.collection import Collection, join, open_views
+from dist_smmcl.io.collection import Collection, join, open_file
 from dist_smmcl.io.locations import Spec
 from dist_smmcl.io.opened import EdgeList, OpenedView
-from dist_smmcl.io.seed_files import read_entries
+from dist_smmcl.io.seed_files import read_files
 from dist_smmcl.io.seeds import merge, require_classes
 
 
-def find_problems(specs: Sequence[str], graphs: Sequence[str], label_specs: Sequence[str]) -> list[str]:
+def find_problems(
+    specs: Sequence[str],
+    graphs: Sequence[str],
+    label_specs: Sequence[str],
+    *,
+    id_column: str = "",
+    unlabelled: Sequence[str] = (),
+    later_wins: bool = False,
+) -> list[str]:
     """Return a message for the first fault of each view, and for each bad seed. This reads all the data."""
     problems: list[str] = []
     opened_views: list[OpenedView | EdgeList] = []
     for spec, is_graph in [*((spec, False) for spec in specs), *((spec, True) for spec in graphs)]:
         with _noting(problems):
-            opened_views += open_views(spec, is_graph=is_graph)
+            opened_views += open_file(spec, is_graph, id_column, label_specs).views
     for opened in opened_views:
         if isinstance(opened, OpenedView):
             with _noting(problems):
@@ -25,15 +33,16 @@ def find_problems(specs: Sequence[str], graphs: Sequence[str], label_specs: Sequ
                     pass
     collection = _join_what_fits(opened_views, problems) if opened_views or not problems else None
 
-    files = []
+    files, earlier = [], len(problems)
     for spec in label_specs:
         with _noting(problems):
-            files.append(read_entries(spec, collection.size if collection else None))
+            files += read_files([spec], collection.size if collection else None, id_column, unlabelled)
     if collection and files:
-        seeds = merge(files, collection.size, collection.ids)
-        problems += seeds.set_aside
-        if len(files) == len(label_specs):
-            with _noting(problems):
+        are_all_read = len(problems) == earlier
+        with _noting(problems):
+            seeds = merge(files, collection.size, collection.ids, later_wins)
+            problems += seeds.set_aside
+            if are_all_read:
                 require_classes(seeds, ", ".join(Spec.parse(spec).origin for spec in label_specs))
     else:
         problems += [message for file in files for message in file.bad]

@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow, limits
-from dist_smmcl.io.ids import find_rows, unknown_id
-from dist_smmcl.io.locations import Spec, listed
-from dist_smmcl.io.seed_files import Entries, read_entries
+from dist_smmcl.io.ids import as_numbers, find_rows, is_index_column, unknown_id
+from dist_smmcl.io.keys import is_mostly_distinct
+from dist_smmcl.io.locations import Spec, listed, quoted
+from dist_smmcl.io.seed_files import Entries, read_files
 
-_SHOWN_PROBLEMS = 5
+_SHOWN_PROBLEMS, _DESCRIBED_FILES = 5, 5
 
 
 @dataclass(frozen=True)
@@ -34,20 +35,31 @@ class Seeds:
     """One message for each bad seed that was left out."""
     notes: list[str] = field(default_factory=list)
     """What the user should know, although it stops nothing."""
+    description: tuple[str, ...] = ()
+    """What each file's columns were taken for, in short lines."""
 
 
 def read_seeds(
-    specs: Sequence[str], size: int, ids: pa.Array | None, *, set_aside_bad: bool = False, optional: bool = False
+    specs: Sequence[str],
+    size: int,
+    ids: pa.Array | None,
+    *,
+    set_aside_bad: bool = False,
+    optional: bool = False,
+    id_column: str = "",
+    unlabelled: Sequence[str] = (),
+    later_wins: bool = False,
 ) -> Seeds:
     """Read the seeds of a collection. Unknown ids and conflicting labels are an error, unless `set_aside_bad`.
 
-    Seeds that are `optional` may be few or none.
+    Seeds that are `optional` may be few or none. `id_column` names the rows of each file that has it, `unlabelled` are
+    the labels that mean none, and with `later_wins` a file's labels replace those of the files before it.
     """
     if not specs and optional:
         return Seeds(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, object), np.zeros(0, bool))
     if not specs:
         raise InputError("No seeds were given. Give a table with the columns id,label.")
-    seeds = merge([read_entries(spec, size) for spec in specs], size, ids)
+    seeds = merge(read_files(specs, size, id_column, unlabelled), size, ids, later_wins)
     if (bad := seeds.set_aside) and not set_aside_bad:
         more = f"\n... and {len(bad) - _SHOWN_PROBLEMS:,} more." if len(bad) > _SHOWN_PROBLEMS else ""
         raise InputError(
@@ -58,7 +70,7 @@ def read_seeds(
     return seeds
 
 
-def merge(files: Sequence[Entries], size: int, ids: pa.Array | None) -> Seeds:
+def merge(files: Sequence[Entries], size: int, ids: pa.Array | None, later_wins: bool = False) -> Seeds:
     """Match entries with the collection's rows, setting aside the bad ones. Repeats that agree count once."""
     files = _without_decimal_points(files)
     bad = [message for file in files for message in file.bad]
@@ -71,7 +83,13 @@ def merge(files: Sequence[Entries], size: int, ids: pa.Array | None) -> Seeds:
         number = int(np.searchsorted(starts, entry, side="right")) - 1
         return files[number].place(int(entry - starts[number]))
 
-    known = np.flatnonzero(rows >= 0)
+    known, file_of = np.flatnonzero(rows >= 0), np.repeat(np.arange(len(files)), np.diff(starts))
+    notes = [note for file in files for note in file.notes]
+    if later_wins and (corrected := _corrected(rows[known], codes[known], file_of[known])).any():
+        notes.append(f"Later files correct the labels of {len(np.unique(rows[known[corrected]])):,} seeds.")
+        marked, known = known, known[~corrected]
+    else:
+        marked = known
     seed_rows, first, seed_of = np.unique(rows[known], return_index=True, return_inverse=True)
     first = known[first]
     is_sound = np.ones(len(seed_rows), bool)
@@ -79,17 +97,28 @@ def merge(files: Sequence[Entries], size: int, ids: pa.Array | None) -> Seeds:
     for entry, seed in zip(known[disagrees].tolist(), seed_of[disagrees].tolist(), strict=True):
         is_sound[seed] = False
         name = str(rows[entry]) if ids is None else ids[int(rows[entry])].as_py()
+        is_across = file_of[entry] != file_of[first[seed]]
         bad.append(
-            f"{place(entry)}: conflicting labels for id {name!r}: {names[codes[entry]]!r} here, but "
-            f"{names[codes[first[seed]]]!r} at {place(first[seed])}. Keep one of them."
+            f"{place(entry)}: conflicting labels for id {quoted(name)}: {quoted(names[codes[entry]])} here, but "
+            f"{quoted(names[codes[first[seed]]])} at {place(first[seed])}. Keep one of them"
+            + (", or give --later-seeds-win." if is_across else ".")
         )
-    audit = np.zeros(len(seed_rows), bool)
-    audit[seed_of[np.concatenate([file.audit for file in files])[known]]] = True
+    audit = np.isin(seed_rows, rows[marked[np.concatenate([file.audit for file in files])[marked]]])
 
     used, codes = np.unique(codes[first[is_sound]], return_inverse=True)
     classes, rank = np.unique(np.array([names[code] for code in used], object), return_inverse=True)
-    notes = [note for file in files for note in file.notes] + look_alikes(classes)
-    return Seeds(seed_rows[is_sound], rank[codes].astype(np.int32), classes, audit[is_sound], bad, notes)
+    lines = [line for file in files[:_DESCRIBED_FILES] for line in file.description]
+    if rest := files[_DESCRIBED_FILES:]:
+        lines.append(f"and {len(rest):,} more files, with {sum(len(file.labels) for file in rest):,} labels")
+    notes += look_alikes(classes)
+    return Seeds(seed_rows[is_sound], rank[codes].astype(np.int32), classes, audit[is_sound], bad, notes, tuple(lines))
+
+
+def _corrected(rows: np.ndarray, codes: np.ndarray, files: np.ndarray) -> np.ndarray:
+    """Return a mask of the entries whose row has another label in a later file. They are in the files' order."""
+    _, from_end, row_of = np.unique(rows[::-1], return_index=True, return_inverse=True)
+    last = (len(rows) - 1 - from_end)[row_of[::-1]]
+    return (files < files[last]) & (codes != codes[last])
 
 
 def require_classes(seeds: Seeds, origin: str) -> None:
@@ -135,10 +164,38 @@ def _without_decimal_points(files: Sequence[Entries]) -> list[Entries]:
 
 def _rows_of(file: Entries, size: int, ids: pa.Array | None, bad: list[str]) -> np.ndarray:
     if isinstance(file.keys, np.ndarray):
+        if ids is not None and not file.is_order_told:
+            _refuse_shuffled_numbers(file, ids)
         return file.keys
     rows = find_rows(file.keys, size, ids)
+    _refuse_rival_key(file, rows, size, ids)
     for entry in np.flatnonzero(rows < 0).tolist():
         key = file.keys[entry].as_py()
         complaint = unknown_id(key, size, ids) if key else "has a label but no id"
         bad.append(f"{file.place(entry)}: {complaint}. Correct or remove the row.")
     return rows
+
+
+def _refuse_shuffled_numbers(file: Entries, ids: pa.Array) -> None:
+    """Stop at labels without ids if the ids are the rows' numbers, but in another order."""
+    if as_numbers(ids[:1])[0] < 0:
+        return
+    numbers, positions = as_numbers(ids), np.arange(len(ids))
+    if not np.array_equal(numbers[file.keys], file.keys) and np.array_equal(np.sort(numbers), positions):
+        raise InputError(
+            f"{file.origin}: has labels but no ids, and the views number their rows in another order than they list "
+            f"them (the first is {numbers[0]}). Add '#by-number' to the path if the first label is that of id 0, or "
+            "'#by-position' if it is that of the first view's first row."
+        )
+
+
+def _refuse_rival_key(file: Entries, rows: np.ndarray, size: int, ids: pa.Array | None) -> None:
+    """Stop if another column also holds ids of the collection, and so would put the labels on other rows."""
+    for name, values in file.rivals.items():
+        others = find_rows(values, size, ids)
+        if len(rows) > 1 and np.mean(others >= 0) > 0.8 and is_mostly_distinct(values) and (others != rows).any():
+            own = "the saved row index" if is_index_column(file.key or "") else quoted(file.key)
+            raise InputError(
+                f"{file.origin}: its ids could be {own} or {quoted(name)}, which name different rows. "
+                f"For {quoted(name)} give --id {name}; for {own}, add '#id={file.key}' to the path."
+            )

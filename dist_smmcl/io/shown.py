@@ -5,9 +5,9 @@ import pyarrow as pa
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
-from dist_smmcl.io.formats.containers import id_key, is_vector, load_text, open_arrays
-from dist_smmcl.io.formats.sheets import read_sheet
-from dist_smmcl.io.ids import as_ids, find_rows, id_column
+from dist_smmcl.io.formats.opening import open_table
+from dist_smmcl.io.ids import as_ids, find_rows
+from dist_smmcl.io.keys import find_key, is_told, refuse_other_key
 from dist_smmcl.io.locations import Spec, listed, reading
 
 _MOST_UNNAMED = 20
@@ -36,25 +36,12 @@ def read_shown(argument: str, ids: pa.Array, rows: np.ndarray, size: int) -> dic
 
 
 def _read(spec: Spec) -> tuple[arrow.Column | None, dict[str, arrow.Column]]:
-    match spec.location.format():
-        case "parquet":
-            from dist_smmcl.io.formats.parquet import open_parquet
-
-            table = open_parquet(spec.location)
-            key = id_column(table.names)
-            names = _chosen(spec, [name for name in table.names if not table.kind(name).num_fields], key)
-            columns = table.sheet(names if key is None else [key, *names]).columns
-        case "text" | "xlsx":
-            sheet = read_sheet(spec.location)
-            key, columns = id_column(list(sheet.columns)), sheet.columns
-            names = _chosen(spec, list(columns), key)
-        case _:
-            arrays = open_arrays(spec.location)
-            key = id_key(arrays)
-            names = _chosen(spec, [name for name, array in arrays.items() if is_vector(array)], key)
-            columns = {name: load_text(arrays[name]) for name in (names if key is None else [key, *names])}
-            if len({len(column) for column in columns.values()}) > 1:
-                raise InputError(f"{spec.origin}: {listed(list(columns))} differ in length. Name some after '#'.")
+    table = open_table(spec)
+    key = find_key(spec, table) if table.names != [""] else None
+    names = _chosen(spec, [name for name, kind in table.types.items() if not kind.num_fields], key)
+    if not is_told(spec, key, ""):
+        refuse_other_key(table, key, names)
+    columns = table.sheet(names if key is None else [key, *names]).columns
     stem = spec.location.file_name.partition(".")[0]
     return None if key is None else columns[key], {name or stem: columns[name] for name in names}
 

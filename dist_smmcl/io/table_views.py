@@ -1,96 +1,145 @@
 """Finds the ids and the features, or the edges, among the columns of a table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from dist_smmcl.errors import InputError
-from dist_smmcl.io.formats.numbers import read_numbers
-from dist_smmcl.io.formats.sheets import Sheet, read_sheet
-from dist_smmcl.io.ids import as_ids, id_column, is_index_column, unique_ids
-from dist_smmcl.io.locations import Spec, listed
-from dist_smmcl.io.opened import EdgeList, OpenedView
-from dist_smmcl.io.readers import reader_of
+from dist_smmcl.io import arrow
+from dist_smmcl.io.formats.numbers import NumberParser, read_numbers
+from dist_smmcl.io.formats.opening import open_table
+from dist_smmcl.io.formats.sheets import Sheet, concatenated
+from dist_smmcl.io.formats.tables import Table
+from dist_smmcl.io.ids import as_ids, find_rows, is_index_column, unique_ids
+from dist_smmcl.io.keys import find_key, is_told, refuse_other_key, spare_keys
+from dist_smmcl.io.locations import BY_POSITION, Spec, listed
+from dist_smmcl.io.opened import EdgeList, OpenedFile, OpenedView
+from dist_smmcl.io.roles import Kind, Roles, assign_roles, describe_left_out
+from dist_smmcl.io.spool import Spool
 from dist_smmcl.io.values import validate
 from dist_smmcl.io.views import View
 
 _ENDS = (("source", "target"), ("src", "dst"), ("from", "to"))
 _TOTALS = ("total", "totals", "grand total", "sum")
-_NEVER_FEATURES = ("label", "audit", "__null_dask_index__")
 
 
-def open_sheet_views(spec: Spec, is_graph: bool) -> Sequence[OpenedView | EdgeList]:
-    sheet = read_sheet(spec.location)
-    if is_graph or _is_edge_list(spec, list(sheet.columns)):
-        return [_edge_list(spec, sheet)]
-    sheet = _without_numbered_header(sheet)
-    key, names = _split_columns(spec, list(sheet.columns))
+def open_table_views(spec: Spec, is_graph: bool, id_column: str = "") -> OpenedFile:
+    """Each column of embeddings is a view. The columns of numbers are one, if there are no embeddings or if asked."""
+    table = open_table(spec)
+    key = find_key(spec, table, id_column)
+    if _is_edge_list(spec, table.names) or (is_graph and not _is_square(spec, table, key)):
+        return _edge_list(spec, table)
+    roles = assign_roles(spec, table, key)
+    spare: dict[str, pa.Array] = {}
+    if is_told(spec, key, id_column):
+        spec = replace(spec, key=key)
+    else:
+        excluded = spec.excluded(table.names)
+        unsettled = [name for name in table.names if name not in excluded and name not in spec.selector]
+        refuse_other_key(table, key, unsettled)
+        if key is None or is_index_column(key):
+            spare = spare_keys(table, [name for name in unsettled if name in roles.left_out])
+    views = [_text_view(spec, table, roles)] if table.is_text else _typed_views(spec, table, roles)
+    remarks = [*table.notes, *describe_left_out(roles.left_out, list(roles.kinds))]
+    return OpenedFile([replace(view, spare_keys=spare) for view in views], spec, key, remarks)
+
+
+def _typed_views(spec: Spec, table: Table, roles: Roles) -> list[OpenedView]:
+    first = roles.key or next(iter(roles.kinds))
+    if not len(table.head([first])):
+        raise _no_rows(table)
     ids = None
-    if key is not None:
-        sheet = sheet.without_blank_rows()
-        ids = unique_ids(sheet.columns[key], sheet.place)
-    matrix = read_numbers(sheet, names)
-    reader = reader_of(matrix, spec.origin)
-    _, present = validate(matrix, lambda row, column: f"{sheet.place(row)}, column {names[column]!r}")
-    view = View("", spec.origin, reader, columns=tuple(names) if sheet.has_header else ())
-    if ids is None:
-        return [OpenedView(view, empty_tail=int(present[::-1].argmax()))]
-    if ids[-1].as_py().casefold() in _TOTALS and np.isclose(matrix[-1], np.nansum(matrix[:-1], axis=0)).any():
-        raise InputError(f"{sheet.place(len(sheet) - 1)}: is a row of totals, not an item to label. Remove it.")
-    return [OpenedView(view, ids)]
-
-
-def open_parquet_views(spec: Spec, is_graph: bool) -> Sequence[OpenedView | EdgeList]:
-    """Each column of lists is a view. The columns of numbers are one, if there are no lists or they are asked for."""
-    from dist_smmcl.io.formats.parquet import is_list, is_numeric, open_parquet
-
-    table = open_parquet(spec.location)
-    if is_graph or _is_edge_list(spec, table.names):
-        return [_edge_list(spec, table.sheet(table.names))]
-    key, names = _split_columns(spec, table.names)
-    ids = None if key is None else unique_ids(table.sheet([key]).columns[key], table.place)
-    lists = [name for name in names if is_list(table.kind(name))]
-    views = [View(name, f"{spec.origin}#{name}", table.reader([name])) for name in lists]
-    scalars = [name for name in names if name not in lists]
-    if scalars and (not lists or spec.chosen(table.names)):
-        for name in scalars:
-            if not is_numeric(kind := table.kind(name)):
-                raise InputError(
-                    f"{spec.origin}: column {name!r} holds {kind}, not numbers. Call it 'id' if it names the rows, "
-                    f"or leave it out by adding '#-{name}' to the path."
-                )
-        views.append(View("", spec.origin, table.reader(scalars), columns=tuple(scalars)))
+    if roles.key is not None:
+        sheet = table.sheet([roles.key])
+        ids = unique_ids(sheet.columns[roles.key], sheet.place)
+    views = [
+        View(name, f"{spec.origin}#{name}", table.reader([name], table.width(name)))
+        for name in roles.of_kind(Kind.EMBEDDING)
+    ]
+    if names := _in_row_order(roles.of_kind(Kind.NUMBERS), ids):
+        views.append(_with_names(View("", spec.origin, table.reader(names, len(names))), spec, table, names))
     return [OpenedView(view, ids) for view in views]
 
 
-def _split_columns(spec: Spec, names: list[str]) -> tuple[str | None, list[str]]:
-    """Return the id column, if any, and the feature columns."""
-    excluded = spec.excluded(names)
-    key = id_column([name for name in names if name not in excluded])
-    usual = [name for name in names if name.casefold() not in _NEVER_FEATURES and not is_index_column(name)]
-    features = [name for name in spec.chosen(names) or usual if name != key and name not in excluded]
-    if not features:
-        raise InputError(f"{spec.origin}: has no feature columns, only {listed(names)}. Is it the seeds table?")
-    return key, features
+def _text_view(spec: Spec, table: Table, roles: Roles) -> OpenedView:
+    """Parse the table once, for its ids and its numbers. Faults are placed by their lines."""
+    key, names = roles.key, roles.of_kind(Kind.NUMBERS)
+    spool, parser, keys = Spool(len(names)), NumberParser(), []
+    sums, last, empty_tail = np.zeros(len(names)), np.zeros(len(names)), 0
+    for sheet in table.batches(names if key is None else [key, *names]):
+        if key is not None:
+            sheet = sheet.without_blank_rows()
+            keys.append(sheet.select([key]))
+        if len(sheet):
+            matrix = parser.parse(sheet, names)
+            values, present = _validated(matrix, sheet, names)
+            spool.append(matrix)
+            sums, last = sums + values.sum(axis=0), values[-1]
+            empty_tail = int(present[::-1].argmax()) if present.any() else empty_tail + len(present)
+    parser.finish()
+    reader = spool.reader()
+    if not reader.shape[0]:
+        raise _no_rows(table)
+    if key is None:
+        view = _with_names(View("", spec.origin, reader), spec, table, names)
+        return OpenedView(view, empty_tail=empty_tail % reader.shape[0])
+
+    sheet = concatenated(keys)
+    ids = unique_ids(sheet.columns[key], sheet.place)
+    if ids[-1].as_py().casefold() in _TOTALS and np.isclose(last, sums - last).any():
+        raise InputError(f"{sheet.place(len(sheet) - 1)}: is a row of totals, not an item to label. Remove it.")
+    if (ordered := _in_row_order(names, ids)) != names:
+        return _text_view(spec, table, replace(roles, kinds=dict.fromkeys(ordered, Kind.NUMBERS)))
+    return OpenedView(_with_names(View("", spec.origin, reader), spec, table, names), ids)
 
 
-def _without_numbered_header(sheet: Sheet) -> Sheet:
-    """Take a first row of 0, 1, 2, ... for the header that pandas writes above unnamed columns."""
-    if sheet.has_header or len(sheet) < 2:
-        return sheet
-    first, second = ([column[row].as_py() for column in sheet.columns.values()] for row in (0, 1))
-    if first != [str(number) for number in range(len(first))] or (len(first) < 3 and "." not in "".join(second)):
-        return sheet
-    body = sheet.keep(np.arange(len(sheet)) > 0)
-    return Sheet(sheet.origin, dict(zip(first, body.columns.values(), strict=True)), True, body.place)
+def _validated(matrix: np.ndarray, sheet: Sheet, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    values, present = validate(matrix, lambda row, column: f"{sheet.place(row)}, column {names[column]!r}")
+    return np.asarray(values), present
+
+
+def _with_names(view: View, spec: Spec, table: Table, names: Sequence[str]) -> View:
+    has_names = table.has_header and BY_POSITION not in spec.flags
+    unasked = tuple("" if name in spec.selector else name for name in names)
+    return replace(view, columns=tuple(names) if has_names else (), unasked=unasked)
+
+
+def _in_row_order(names: list[str], ids: pa.Array | None) -> list[str]:
+    """Return the columns of a table that has one for each of its ids, such as a graph's, in the order of the rows."""
+    if ids is None or len(ids) != len(names) or set(ids.to_pylist()) != set(names):
+        return names
+    return ids.to_pylist()
+
+
+def _no_rows(table: Table) -> InputError:
+    return InputError(f"{table.origin}: has no rows. Check that it was saved completely.")
+
+
+def _is_square(spec: Spec, table: Table, key: str | None) -> bool:
+    """Whether a table that was given as a graph has a column for each row."""
+    names = [name for name in table.names if name != key]
+    if spec.selector or len(names) <= 3 or any(set(ends) <= set(map(str.casefold, names)) for ends in _ENDS):
+        return False
+    rows = table.sheet([names[0] if key is None else key]).without_blank_rows()
+    if len(rows) != len(names) or key is None or not table.has_header:
+        return len(rows) == len(names)
+    is_row = find_rows(arrow.from_strings(names), len(rows), as_ids(rows.columns[key])) >= 0
+    if is_row.any() and not is_row.all():
+        raise InputError(
+            f"{spec.origin}: its column {names[is_row.argmin()]!r} is not among its rows. Name the rows and the "
+            "columns of an adjacency matrix alike."
+        )
+    return True
 
 
 def _is_edge_list(spec: Spec, names: Sequence[str]) -> bool:
     return not spec.as_features and {name.casefold() for name in names} - {"weight"} == {"source", "target"}
 
 
-def _edge_list(spec: Spec, sheet: Sheet) -> EdgeList:
-    sheet = sheet.without_blank_rows()
+def _edge_list(spec: Spec, table: Table) -> OpenedFile:
+    sheet = table.sheet([name for name, kind in table.types.items() if not kind.num_fields]).without_blank_rows()
     names = spec.chosen(list(sheet.columns)) or _edge_columns(sheet)
     names = [name for name in names if name not in spec.excluded(list(sheet.columns))]
     if len(names) not in (2, 3):
@@ -105,7 +154,10 @@ def _edge_list(spec: Spec, sheet: Sheet) -> EdgeList:
         if not present.all():
             raise InputError(f"{sheet.place(int(present.argmin()))}: the weight is missing. Fill it in.")
     origins, targets = (as_ids(sheet.columns[name]) for name in names[:2])
-    return EdgeList("", spec.origin, origins, targets, weights, sheet.place)
+    remarks = list(table.notes)
+    if others := [name for name in table.names if name not in names]:
+        remarks.append(f"left out: {listed(others, 4)} (name the two ends and a weight after '#')")
+    return OpenedFile([EdgeList("", spec.origin, origins, targets, weights, sheet.place)], spec, None, remarks)
 
 
 def _edge_columns(sheet: Sheet) -> list[str]:

@@ -12,6 +12,10 @@ Place = Callable[[int, int], str]
 """Names a block's row and column for a message."""
 
 _LARGEST = float(np.finfo(np.float32).max)
+_HUGE = 1e15
+"""Beside a value of this size, float32 keeps nothing of ordinary ones."""
+_FILL_RATIO, _HUGE_RATIO = 1e3, 1e9
+"""How many times a row of one repeated value, or a single huge value, must exceed the usual row to be a fill value."""
 
 
 def validate(block: Block, place: Place, *, is_graph: bool = False) -> tuple[Block, np.ndarray]:
@@ -25,6 +29,13 @@ def validate(block: Block, place: Place, *, is_graph: bool = False) -> tuple[Blo
         values = _stored(block)
         _refuse(block, ~np.isfinite(values), place, f"cannot be used. {remedy}")
         _refuse(block, np.abs(values) > np.float64(_LARGEST), place, "is too large for float32. Rescale the column.")
+        if not is_graph:
+            huge = np.abs(values) >= np.float64(_HUGE)
+            if huge.ndim == 2:  # A column that is mostly huge has a unit of its own, such as nanoseconds.
+                huge &= huge.mean(axis=0) <= 0.5
+            _refuse_fill(block, huge, _HUGE_RATIO, place)
+    if not is_graph and isinstance(block, np.ndarray) and block.shape[1] > 1:
+        _refuse_constant_rows(block, place)
     if is_graph:
         _refuse(block, _stored(block) < 0, place, "is a negative edge weight. Remove the edge or make it positive.")
     return block, present
@@ -35,14 +46,35 @@ def _stored(block: Block) -> np.ndarray:
 
 
 def _surely_in_range(values: np.ndarray) -> bool:
-    """One pass at the speed of memory: the sum of squares is in range only if every value is."""
+    """One pass at the speed of memory: the sum of squares is moderate only if every value is."""
     if values.dtype.kind != "f":
         return True
     if values.dtype == np.float16:  # BLAS has no half precision.
         return bool(np.isfinite(values).all())
     flat = values.ravel(order="K")
     with np.errstate(all="ignore"):
-        return float(np.dot(flat, flat)) <= _LARGEST**2
+        return float(np.dot(flat, flat)) < _HUGE**2
+
+
+def _refuse_constant_rows(block: np.ndarray, place: Place) -> None:
+    rows = np.flatnonzero(block[:, 0] == block[:, -1])
+    rows = rows[np.abs(block[rows, 0].astype(float)) >= _FILL_RATIO]
+    rows = rows[(block[rows] == block[rows, :1]).all(axis=1)]
+    if len(rows):
+        suspects = np.zeros(block.shape, bool)
+        suspects[rows] = True
+        _refuse_fill(block, suspects, _FILL_RATIO, place)
+
+
+def _refuse_fill(block: Block, suspects: np.ndarray, ratio: float, place: Place) -> None:
+    """Refuse suspect values that dwarf the others, whose differences scaling would then lose."""
+    sizes = np.abs(_stored(block).astype(float))
+    others = np.where(suspects, 0, sizes)
+    usual = others.max(axis=1) if others.ndim == 2 else others
+    if usual.any():
+        remedy = "If the row lacks this view, leave the whole row empty (NaN); otherwise correct the value."
+        is_fill = suspects & (sizes > ratio * np.median(usual[usual > 0]))
+        _refuse(block, is_fill, place, f"dwarfs the other values, as a fill value does. {remedy}")
 
 
 def _refuse(block: Block, bad: np.ndarray, place: Place, complaint: str) -> None:

@@ -45,6 +45,10 @@ class View:
     """The file's number for the reader's row 0."""
     columns: tuple[str, ...] = ()
     """Their names, if a table gives them any."""
+    unasked: tuple[str, ...] = ()
+    """For a table, each column's name if it became a feature without being asked for by name, and else ''."""
+    as_features: View | None = None
+    """The matrix as it came, if it was taken for a graph because it looks like one."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -82,6 +86,8 @@ class View:
             rows=None if self.rows is None else self.rows[start:stop],
             mask=None if self.mask is None else self.mask[start:stop],
             first_row=self.first_row + start,
+            unasked=(),
+            as_features=None,
         )
 
     def scan(self) -> Iterator[Block]:

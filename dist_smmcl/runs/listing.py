@@ -11,7 +11,7 @@ from dist_smmcl.io.shown import read_shown
 from dist_smmcl.runs.rows import Rows
 
 # A table that is filled in comes back as seeds, where these names have a meaning.
-_RESERVED = {"id", "label", "labels", "class", "audit", "status"}
+_RESERVED = {"id", "label", "labels", "class", "audit", "status", "confidence"}
 
 
 def listing(rows: Rows, chosen: np.ndarray, show: Sequence[str], columns: dict[str, Any]) -> pa.Table:

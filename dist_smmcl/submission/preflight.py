@@ -81,6 +81,9 @@ def _visit(request: Request, markers: list[str]) -> None:
         with reading(location.origin):
             filesystem, path = location.filesystem()
             filesystem.invalidate_cache()  # a standing worker remembers the listings of earlier jobs
-            filesystem.info(path)
+            if location.is_pattern:
+                location.matches()
+            else:
+                filesystem.info(path)
     if request.out:
         check_target(request.out)

@@ -28,7 +28,7 @@ def test_a_view_without_ids_is_numbered_from_zero(write):
     write("b.csv", "id,f\n2,1\n0,2\n")
     numbered, named = open_collection(["a.npy", "b.csv"]), open_collection(["b.csv", "a.npy"])
     assert (numbered.ids, numbered.views[0].rows, numbered.views[1].rows.tolist()) == (None, None, [2, 0])
-    assert (named.ids.to_pylist(), named.views[1].rows.tolist()) == (["2", "0", "1"], [1, 2, 0])
+    assert (named.ids, named.views[0].rows.tolist(), named.views[1].rows) == (None, [2, 0], None)
 
 
 def test_views_that_cannot_be_matched_are_refused(write):

@@ -1,14 +1,17 @@
 """Files of arrays, opened as a dictionary. A file of one unnamed array has the key ''."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
 from dist_smmcl.io.formats.numpy_files import open_npy, open_npz
-from dist_smmcl.io.locations import Location, natural_order
+from dist_smmcl.io.formats.sheets import Sheet
+from dist_smmcl.io.formats.tables import Table
+from dist_smmcl.io.locations import Location, listed, natural_order
 from dist_smmcl.io.readers import Array
 
 _ID_KEYS = ("id", "ids")
@@ -54,6 +57,27 @@ def id_key(arrays: dict[str, Array]) -> str | None:
     return next((key for key, array in arrays.items() if key.lower() in _ID_KEYS and is_vector(array)), None)
 
 
+class VectorTable(Table):
+    """The vectors of a file of arrays, as columns of text. They may differ in length."""
+
+    def __init__(self, origin: str, arrays: dict[str, Array]) -> None:
+        self.origin, self.arrays, self.index = origin, arrays, id_key(arrays)
+        self.types = {key: pa.large_string() for key, array in arrays.items() if is_vector(array)}
+
+    def batches(self, names: Sequence[str]) -> Iterator[Sheet]:
+        columns = {name: load_text(self.arrays[name]) for name in names}
+        if len({len(column) for column in columns.values()}) > 1:
+            raise InputError(
+                f"{self.origin}: {listed(names)} differ in length. Give them the same rows, or name some after '#'."
+            )
+        yield Sheet(self.origin, columns, True, lambda row: f"{self.origin}, row {row} (counting from 0)")
+
+    def of_length(self, length: int) -> VectorTable:
+        """Return the table of the vectors that have one value for each of so many rows, and of the ids."""
+        kept = [key for key in self.types if max(self.arrays[key].shape) == length or key == self.index]
+        return VectorTable(self.origin, {key: self.arrays[key] for key in kept})
+
+
 def _open_hdf5(location: Location) -> dict[str, Array]:
     from dist_smmcl.io.formats.hdf5 import open_hdf5
 
@@ -66,7 +90,13 @@ def _open_zarr(location: Location) -> dict[str, Array]:
     node = zarr.open(location.path, mode="r")
     if isinstance(node, zarr.Array):
         return {"": node}
-    arrays = {key: member for key, member in node.members(max_depth=None) if isinstance(member, zarr.Array)}
+    # Consolidated metadata keeps the shapes of the day it was written, so it serves only where nothing can be listed.
+    if not location.path.startswith("http"):
+        node = zarr.open_group(location.path, mode="r", use_consolidated=False)
+    members = node.members(max_depth=None, use_consolidated_for_children=location.path.startswith("http"))
+    arrays = {key: member for key, member in members if isinstance(member, zarr.Array)}
+    if node.metadata.consolidated_metadata is not None:
+        arrays = {key: zarr.open_array(node.store, path=array.path, mode="r") for key, array in arrays.items()}
     return {key: arrays[key] for key in sorted(arrays, key=natural_order)}
 
 

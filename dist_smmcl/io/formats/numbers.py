@@ -1,6 +1,6 @@
 """Columns of typed numbers, with a decimal point or a decimal comma."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -8,25 +8,59 @@ import pyarrow.compute as pc
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
-from dist_smmcl.io.formats.sheets import Sheet
+from dist_smmcl.io.formats.sheets import Place, Sheet
+from dist_smmcl.io.locations import quoted
 
 _MISSING = r"(?i)^(|na|n/a|#n/a|null|none)$"
 _NUMBER = r"(?i)^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 
 
+class NumberParser:
+    """Parses the batches of one table.
+
+    A comma is a decimal mark if no number has a point, and some comma cannot be separating thousands.
+    """
+
+    def __init__(self) -> None:
+        self._first_comma: Callable[[], str] | None = None
+        self._has_decimal_comma = self._has_point = False
+
+    def parse(self, sheet: Sheet, names: Sequence[str]) -> np.ndarray:
+        """Return columns as a float64 matrix, with NaN for empty cells."""
+        matrix = np.empty((len(sheet), len(names)))
+        for number, name in enumerate(names):
+            try:
+                column = sheet.columns[name].cast(pa.float64())
+            except pa.ArrowInvalid, pa.ArrowNotImplementedError:
+                text = _tidied(sheet, name)
+                self._note_commas(sheet.place, name, text)
+                column = pc.replace_substring(text, ",", ".").cast(pa.float64())
+            matrix[:, number] = arrow.to_numpy(column, np.nan)
+            self._has_point = self._has_point or bool(pc.any(pc.match_substring(sheet.text(name), ".")).as_py())
+        return matrix
+
+    def finish(self) -> None:
+        """Refuse the table if its commas can be read in two ways."""
+        if self._first_comma is not None and (self._has_point or not self._has_decimal_comma):
+            raise InputError(
+                f"{self._first_comma()} could mark decimals or thousands. "
+                "Save all numbers with a decimal point and no thousands separator."
+            )
+
+    def _note_commas(self, place: Place, name: str, text: pa.Array) -> None:
+        if (commas := arrow.matches(text, ",")).any():
+            self._has_decimal_comma |= bool((commas & ~arrow.matches(text, _THOUSANDS)).any())
+            if self._first_comma is None:
+                row = int(commas.argmax())
+                self._first_comma = lambda: f"{place(row)}, column {name!r}: the comma in {text[row].as_py()!r}"
+
+
 def read_numbers(sheet: Sheet, names: Sequence[str]) -> np.ndarray:
     """Return columns as a float64 matrix, with NaN for empty cells."""
-    matrix = np.empty((len(sheet), len(names)))
-    untidy = {}
-    for number, name in enumerate(names):
-        try:
-            matrix[:, number] = arrow.to_numpy(sheet.columns[name].cast(pa.float64()), np.nan)
-        except pa.ArrowInvalid:
-            untidy[number] = _tidied(sheet, name)
-    _check_commas(sheet, names, untidy)
-    for number, text in untidy.items():
-        matrix[:, number] = arrow.to_numpy(pc.replace_substring(text, ",", ".").cast(pa.float64()))
+    parser = NumberParser()
+    matrix = parser.parse(sheet, names)
+    parser.finish()
     return matrix
 
 
@@ -37,23 +71,7 @@ def _tidied(sheet: Sheet, name: str) -> pa.Array:
     if not (is_number := arrow.matches(text, _NUMBER)).all():
         row = int(is_number.argmin())
         raise InputError(
-            f"{sheet.place(row)}, column {name!r}: {text[row].as_py()!r} is not a plain number. Correct it; or, if the "
-            f"column is not a feature, call it 'id' or leave it out by adding '#-{name}' to the path."
+            f"{sheet.place(row)}, column {name!r}: {quoted(text[row].as_py())} is not a plain number. Correct it; or "
+            f"leave the column out by adding '#-{name}' to the path; or, if it names the rows, give --id {name}."
         )
     return text
-
-
-def _check_commas(sheet: Sheet, names: Sequence[str], untidy: dict[int, pa.Array]) -> None:
-    """A comma is a decimal mark if no number has a point, and some comma cannot be separating thousands."""
-    commas = {number: mask for number, text in untidy.items() if (mask := arrow.matches(text, ",")).any()}
-    if not commas:
-        return
-    is_decimal = any((mask & ~arrow.matches(untidy[number], _THOUSANDS)).any() for number, mask in commas.items())
-    if is_decimal and not any(arrow.matches(sheet.text(name), r"\.").any() for name in names):
-        return
-    number, mask = next(iter(commas.items()))
-    row = int(mask.argmax())
-    raise InputError(
-        f"{sheet.place(row)}, column {names[number]!r}: the comma in {untidy[number][row].as_py()!r} could mark "
-        "decimals or thousands. Save all numbers with a decimal point and no thousands separator."
-    )
