@@ -8,7 +8,7 @@ import numpy as np
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.io.locations import listed
-from dist_smmcl.io.roles import reason_by_name
+from dist_smmcl.io.roles import BESIDE, reason_by_name
 
 
 def is_frame(data: Any) -> bool:
@@ -35,7 +35,7 @@ def feature_columns(frame: Any, origin: str) -> tuple[list[Any], list[str]]:
     """Return the columns to use by the rules for files, and lines that name the others. It warns of those too."""
     embeddings = embedding_columns(frame)
     reasons = {
-        name: reason_by_name(str(name)) or ("beside embeddings" if embeddings and name not in embeddings else "")
+        name: reason_by_name(str(name)) or (BESIDE if embeddings and name not in embeddings else "")
         for name in frame.columns
     }
     lines = []

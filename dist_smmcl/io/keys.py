@@ -67,9 +67,11 @@ def refuse_other_key(table: Table, key: str | None, candidates: Sequence[str]) -
     candidates = [name for name in candidates if name != key and _may_hold_ids(table.types[name], name)]
     if not candidates:
         return
-    head = table.head(candidates)
-    for name in candidates:
-        if not _are_distinct_numbers(_numbers(head.columns[name][:_GLANCE_ROWS])):
+    glances = [arrow.to_text(column[:_GLANCE_ROWS]) for column in table.head(candidates).columns.values()]
+    first_rows = _numbers(pa.concat_arrays(glances)).reshape(len(candidates), -1)
+    first_rows = first_rows[:, (first_rows >= 0).any(axis=0)]  # Blank lines say nothing.
+    for name, first in zip(candidates, first_rows, strict=True):
+        if not _are_distinct_numbers(first):
             continue
         sheet = table.sheet([name] if key is None else [name, key])
         sheet = sheet.without_blank_rows()

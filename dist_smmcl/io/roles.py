@@ -13,6 +13,7 @@ from dist_smmcl.io.ids import is_index_column
 from dist_smmcl.io.locations import Spec, listed, quoted
 
 LABEL_COLUMNS = ("label", "labels", "class")
+BESIDE = "beside embeddings"
 
 
 class Kind(StrEnum):
@@ -52,7 +53,7 @@ def assign_roles(spec: Spec, table: Table, key: str | None) -> Roles:
             return "as a row index"
         if name in table.partitions:
             return "as partition keys"
-        return "beside embeddings" if has_embeddings and not chosen and not is_embedding(table.types[name]) else ""
+        return BESIDE if has_embeddings and not chosen and not is_embedding(table.types[name]) else ""
 
     chosen_names = set(chosen)
     reasons = {name: reason_against(name) for name in table.names if name != key}

@@ -142,9 +142,10 @@ def look_alikes(classes: np.ndarray) -> list[str]:
     groups = defaultdict(list)
     for name in classes.tolist():
         if isinstance(name, str):
-            groups["".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".0")].append(name)
+            plain = unicodedata.normalize("NFKC", name).casefold()
+            groups[re.sub(r"[\s\x00-\x1f]|\.0?\s*$", "", plain)].append(name)
     return [
-        f"The classes {listed(names)} differ only by case, spaces, a decimal point or how accents are encoded, "
+        f"The classes {listed(names)} differ only by case, spaces, a final point or how accents are encoded, "
         "and are kept apart. If they are one class, spell them alike."
         for names in groups.values()
         if len(names) > 1

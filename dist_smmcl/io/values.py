@@ -57,8 +57,8 @@ def _surely_in_range(values: np.ndarray) -> bool:
 
 
 def _refuse_constant_rows(block: np.ndarray, place: Place) -> None:
-    rows = np.flatnonzero(block[:, 0] == block[:, -1])
-    rows = rows[np.abs(block[rows, 0].astype(float)) >= _FILL_RATIO]
+    rows = np.flatnonzero(np.abs(block[:, 0].astype(float)) >= _FILL_RATIO)
+    rows = rows[block[rows, 0] == block[rows, -1]]
     rows = rows[(block[rows] == block[rows, :1]).all(axis=1)]
     if len(rows):
         suspects = np.zeros(block.shape, bool)

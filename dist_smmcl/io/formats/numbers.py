@@ -37,7 +37,7 @@ class NumberParser:
                 self._note_commas(sheet.place, name, text)
                 column = pc.replace_substring(text, ",", ".").cast(pa.float64())
             matrix[:, number] = arrow.to_numpy(column, np.nan)
-            self._has_point = self._has_point or bool(pc.any(pc.match_substring(sheet.text(name), ".")).as_py())
+            self._has_point = self._has_point or _has_point(sheet.text(name))
         return matrix
 
     def finish(self) -> None:
@@ -62,6 +62,13 @@ def read_numbers(sheet: Sheet, names: Sequence[str]) -> np.ndarray:
     matrix = parser.parse(sheet, names)
     parser.finish()
     return matrix
+
+
+def _has_point(text: pa.Array) -> bool:
+    """Search the bytes of all cells at once, which is many times faster than cell by cell."""
+    _, offsets, data = text.buffers()
+    start, stop = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]]
+    return data is not None and b"." in data[start:stop].to_pybytes()
 
 
 def _tidied(sheet: Sheet, name: str) -> pa.Array:

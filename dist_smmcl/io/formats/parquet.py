@@ -41,10 +41,10 @@ class ParquetTable(TypedTable):
         super().__init__(location.origin, schema, size)
         self._location, self._groups = location, tuple(groups)
 
-    def stored_batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
+    def stored_batches(self, names: list[str], rows: int) -> Iterator[pa.RecordBatch]:
         with _open(self._location) as file:
             for group in self._groups:
-                yield from file.iter_batches(BATCH_ROWS, [group.number], names, use_threads=False)
+                yield from file.iter_batches(rows, [group.number], names, use_threads=False)
 
     def reader(self, names: Sequence[str], width: int) -> Reader:
         if self.row_labels is not None and self.index in names:

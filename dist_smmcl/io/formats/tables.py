@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from dist_smmcl.io.ids import PANDAS_INDEX
 from dist_smmcl.io.spool import Spool
 from dist_smmcl.io.views import Reader
 
-BATCH_ROWS = 2**13
+BATCH_ROWS, _HEAD_ROWS = 2**13, 2**8
 
 
 class Table(ABC):
@@ -51,7 +52,7 @@ class Table(ABC):
 
     def width(self, name: str) -> int:
         """Return the length of the embeddings in a column."""
-        for batch in self.batches([name]):
+        for batch in chain([self.head([name])], self.batches([name])):
             if width := embedding_width(batch.columns[name]):
                 return width
         raise InputError(f"{self.origin}: column {name!r} is empty in every row. Choose another after '#'.")
@@ -85,16 +86,22 @@ class TypedTable(Table):
             self.index = index
 
     @abstractmethod
-    def stored_batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
-        """Yield consecutive rows of columns that the schema has."""
+    def stored_batches(self, names: list[str], rows: int) -> Iterator[pa.RecordBatch]:
+        """Yield consecutive rows of columns that the schema has, at most `rows` at a time."""
 
     def batches(self, names: Sequence[str]) -> Iterator[Sheet]:
+        return self._batches(names, BATCH_ROWS)
+
+    def head(self, names: Sequence[str]) -> Sheet:
+        return next(self._batches(names, _HEAD_ROWS))
+
+    def _batches(self, names: Sequence[str], rows: int) -> Iterator[Sheet]:
         if not self.size:
             yield self._sheet({name: pa.nulls(0, self.types[name]) for name in names}, 0)
             return
         stored = [name for name in names if self.row_labels is None or name != self.index]
         start = 0
-        for batch in self.stored_batches(stored):
+        for batch in self.stored_batches(stored, rows):
             columns = {name: batch[name] for name in stored}
             if self.row_labels is not None and self.index is not None:
                 numbers = self.row_labels[start : start + len(batch)]
@@ -130,8 +137,8 @@ class MemoryTable(TypedTable):
             cause = str(error.args[-1])[:200]
             raise InputError(f"{origin}: {cause}. Give each column its own name, and values of one type.") from None
 
-    def stored_batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
-        return (batch for batch in self._table.select(names).to_batches(BATCH_ROWS) if len(batch))
+    def stored_batches(self, names: list[str], rows: int) -> Iterator[pa.RecordBatch]:
+        return (batch for batch in self._table.select(names).to_batches(rows) if len(batch))
 
 
 class TextTable(Table):
