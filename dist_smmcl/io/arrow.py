@@ -17,6 +17,8 @@ def whole(column: Column) -> pa.Array:
     """Return a column in one piece."""
     if isinstance(column, pa.Array):
         return column
+    if column.num_chunks == 1:
+        return column.chunk(0)
     return pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, column.type)
 
 
@@ -77,6 +79,8 @@ def to_text(column: Column) -> pa.Array:
 
 def _spelled(column: pa.Array) -> pa.Array:
     kind = column.type
+    if pa.types.is_large_string(kind):
+        return column
     if kind == pa.binary(16):
         return from_strings(_uuid_text(value or b"") for value in column.to_pylist())
     try:
