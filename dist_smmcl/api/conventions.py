@@ -42,11 +42,12 @@ def labelled_accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any) -> flo
     predicted, (values, labelled) = estimator.predict(X), labels_of(y)
     if values.shape != predicted.shape:
         raise InputError(f"y has shape {values.shape}, but X has {len(predicted):,} rows. Give one label for each row.")
-    # What was a class in `fit` is one here, and what is none there may be a marker.
-    is_class = np.isin(values.astype(str), estimator.classes_.astype(str)) & ~np.ma.getmaskarray(y).ravel()
-    labelled = is_class | (
-        labelled & ~np.isin(values.astype(str), usual_markers(np.unique(values.astype(str)).tolist()))
+    # What was a class in `fit` is one here, and what was none may be a marker.
+    names = values.astype(str)
+    is_class = np.isin(names, estimator.classes_.astype(str)) & ~np.ravel(
+        np.ma.getmask(y) if np.ma.isMaskedArray(y) else False
     )
+    labelled = is_class | (labelled & ~np.isin(names, usual_markers(np.unique(names).tolist())))
     if not labelled.any():
         raise InputError("y has no labels to score against. Label some rows.")
     weights = None if sample_weight is None else np.asarray(sample_weight)[labelled]

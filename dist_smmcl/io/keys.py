@@ -55,10 +55,14 @@ def is_mostly_distinct(values: pa.Array) -> bool:
     return 4 * len(values.unique()) > 3 * len(values)
 
 
-def refuse_other_key(table: Table, key: str | None, candidates: Sequence[str]) -> None:
-    """Stop if rows that have only their numbers, or a saved index, have a column that seeds might mean instead."""
+def refuse_other_key(table: Table, key: str | None, candidates: Sequence[str]) -> list[str]:
+    """Stop if rows that have only their numbers, or a saved index, have a column that seeds might mean instead.
+
+    Return the columns that are named like keys and only repeat those numbers.
+    """
+    repeats: list[str] = []
     if key is not None and not is_index_column(key):
-        return
+        return repeats
     if key is None and table.partitions:
         raise InputError(
             f"{table.origin}: has no ids, and partitioning by {listed(table.partitions)} may have changed the order of "
@@ -66,7 +70,7 @@ def refuse_other_key(table: Table, key: str | None, candidates: Sequence[str]) -
         )
     candidates = [name for name in candidates if name != key and _may_hold_ids(table.types[name], name)]
     if not candidates:
-        return
+        return repeats
     glances = [arrow.to_text(column[:_GLANCE_ROWS]) for column in table.head(candidates).columns.values()]
     first_rows = _numbers(pa.concat_arrays(glances)).reshape(len(candidates), -1)
     first_rows = first_rows[:, (first_rows >= 0).any(axis=0)]  # Blank lines say nothing.
@@ -77,7 +81,10 @@ def refuse_other_key(table: Table, key: str | None, candidates: Sequence[str]) -
         sheet = sheet.without_blank_rows()
         numbers = _numbers(sheet.columns[name])
         own = np.arange(len(numbers)) if key is None else _numbers(sheet.columns[key])
-        if not _are_distinct_numbers(numbers) or np.array_equal(numbers, own) or (own < 0).all():
+        if not _are_distinct_numbers(numbers) or (own < 0).all():
+            continue
+        if np.array_equal(numbers, own):
+            repeats += [name] if is_key_name(name) else []
             continue
         is_like_row_numbers = len(numbers) >= _FEWEST_ROWS and np.mean(numbers <= len(numbers)) > 0.8
         if is_key_name(name) or is_like_row_numbers:
@@ -87,6 +94,7 @@ def refuse_other_key(table: Table, key: str | None, candidates: Sequence[str]) -
                 f"differently. For {quoted(name)} give --id {name}, or add '#id={name}' to the path; "
                 f"for {usual}, add '#{remedy}'."
             )
+    return repeats
 
 
 def spare_keys(table: Table, candidates: Sequence[str]) -> dict[str, pa.Array]:

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from dist_smmcl.errors import InputError
 
-_USUAL = re.compile(r"\s*(-(1|100|9{2,})(\.0+)?|255|[?.-]|None|<NA>|\\N|(?i:n/?a|nan|null|unlabell?ed|unknown))\s*")
+_USUAL_NUMBERS = (-1, -99, -100, -999, -9999, 255)
+_USUAL_WORDS = re.compile(r"[?.-]|None|<NA>|\\N|(?i:n/?a|nan|null|unlabell?ed|unknown)")
 _ERROR_CELL = re.compile(r"#(N/A|NV|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!|CALC!)")
 
 
@@ -35,7 +36,15 @@ def refuse_doubtful_marker(origin: str, counts: Mapping[str, int], lines: int, s
 
 
 def usual_markers(names: list[str]) -> list[str]:
-    return [name for name in names if _USUAL.fullmatch(name)]
+    return [name for name in names if _USUAL_WORDS.fullmatch(name.strip()) or as_number(name) in _USUAL_NUMBERS]
+
+
+def as_number(name: str) -> float | None:
+    """Return the number that a label spells in any notation, such as `-1.0` or `-1.000e+00`."""
+    try:
+        return float(name)
+    except ValueError:
+        return None
 
 
 def _commonest_marker(counts: Mapping[str, int]) -> tuple[str | None, list[int]]:

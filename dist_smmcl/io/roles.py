@@ -35,7 +35,7 @@ class Roles:
         return [name for name, own in self.kinds.items() if own == kind]
 
 
-def assign_roles(spec: Spec, table: Table, key: str | None) -> Roles:
+def assign_roles(spec: Spec, table: Table, key: str | None, row_numbers: Sequence[str] = ()) -> Roles:
     chosen, excluded = spec.chosen(table.names), spec.excluded(table.names)
     named = set(spec.selector)
     has_embeddings = any(is_embedding(kind) for name, kind in table.types.items() if name not in excluded)
@@ -49,7 +49,7 @@ def assign_roles(spec: Spec, table: Table, key: str | None) -> Roles:
             return ""
         if reason := reason_by_name(name):
             return reason
-        if name == table.index:
+        if name == table.index or name in row_numbers:
             return "as a row index"
         if name in table.partitions:
             return "as partition keys"

@@ -17,7 +17,7 @@ from dist_smmcl.io.formats.tables import Table
 from dist_smmcl.io.ids import as_ids, is_index_column, is_key_name
 from dist_smmcl.io.keys import column_called, find_key, is_told, refuse_other_key
 from dist_smmcl.io.locations import BY_NUMBER, BY_POSITION, NO_ID, Spec, listed, quoted, reading
-from dist_smmcl.io.markers import find_markers, refuse_doubtful_marker, usual_markers
+from dist_smmcl.io.markers import as_number, find_markers, refuse_doubtful_marker, usual_markers
 from dist_smmcl.io.roles import LABEL_COLUMNS, describe_key
 
 _MOST_RIVALS = 20
@@ -152,7 +152,7 @@ def _source(spec: Spec, table: Table, size: int | None, id_column: str) -> _Sour
 def _label_column(spec: Spec, table: Table) -> str:
     names = table.names
     found = spec.chosen(names) or [name for usual in LABEL_COLUMNS for name in names if name.casefold() == usual][:1]
-    found = found or [name for name in names if name != table.index]
+    found = found or [name for name in names if name != table.index and not is_index_column(name)]
     if len(found) != 1:
         raise InputError(
             f"{spec.origin}: a seeds table needs a header with the columns id,label, but its columns are "
@@ -210,11 +210,12 @@ def _markers(source: _Source, size: int | None, unlabelled: Sequence[str], notes
 
 
 def _is_among(labels: pa.Array, values: Sequence[str]) -> np.ndarray:
-    """A whole number is also found with the decimal point that pandas gives it in a column with gaps."""
+    """A number is found in any notation, as pandas and NumPy write whole ones with decimals."""
     if not values:
         return np.zeros(len(labels), bool)
-    spellings = [value.strip() + end for value in values for end in ("", ".0") if value.strip()]
-    return arrow.to_numpy(pc.is_in(pc.utf8_trim_whitespace(labels), value_set=arrow.from_strings(spellings)))
+    words, numbers = {value.strip() for value in values}, set(map(as_number, values)) - {None}
+    found = [name for name in labels.unique().to_pylist() if name.strip() in words or as_number(name) in numbers]
+    return arrow.to_numpy(pc.is_in(labels, value_set=arrow.from_strings(found)))
 
 
 def _audit_marks(sheet: Sheet, labelled: np.ndarray, bad: list[str]) -> np.ndarray:

@@ -31,14 +31,13 @@ def open_table_views(spec: Spec, is_graph: bool, id_column: str = "") -> OpenedF
     key = find_key(spec, table, id_column)
     if _is_edge_list(spec, table.names) or (is_graph and not _is_square(spec, table, key)):
         return _edge_list(spec, table)
-    roles = assign_roles(spec, table, key)
+    excluded = spec.excluded(table.names)
+    unsettled = [name for name in table.names if name not in excluded and name not in spec.selector]
     spare: dict[str, pa.Array] = {}
     if is_told(spec, key, id_column):
-        spec = replace(spec, key=key)
+        spec, roles = replace(spec, key=key), assign_roles(spec, table, key)
     else:
-        excluded = spec.excluded(table.names)
-        unsettled = [name for name in table.names if name not in excluded and name not in spec.selector]
-        refuse_other_key(table, key, unsettled)
+        roles = assign_roles(spec, table, key, refuse_other_key(table, key, unsettled))
         if key is None or is_index_column(key):
             spare = spare_keys(table, [name for name in unsettled if name in roles.left_out])
     views = [_text_view(spec, table, roles)] if table.is_text else _typed_views(spec, table, roles)

@@ -35,6 +35,8 @@ def test_columns_are_matched_by_name_and_unlabelled_rows_are_not_scored():
         model.predict([FRAME.rename(columns={"f0": "F0"}), other])
     expected = (model.predict([FRAME, other]) == Y)[Y >= 0].mean()
     assert model.score([FRAME, other], Y) == model.score([FRAME, other], np.ma.masked_array(TRUTH, Y < 0)) == expected
+    names = pd.Series(Y, dtype="string").mask(Y < 0)
+    assert model.fit([FRAME, other], names).score([FRAME, other], names) == expected
     assert not hasattr(model.fit(FIRST, Y), "feature_names_in_")
 
 

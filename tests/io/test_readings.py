@@ -70,6 +70,13 @@ def test_a_likely_key_is_not_passed_over(name, key, numbers, frame, matrix):
         assert (each.ids.to_pylist(), each.views[0].shape) == (list(map(str, numbers)), (30, 4))
 
 
+def test_a_column_that_repeats_the_row_numbers_is_no_feature(frame):
+    frame.reset_index().to_csv("x.csv", index=False)
+    rows = open_collection(["x.csv"])
+    assert rows.views[0].columns == tuple(frame)
+    assert "as a row index: 'index'" in rows.description[2]
+
+
 def test_files_that_share_a_column_of_names_are_not_matched_by_position(matrix):
     for name, order in ("a", ROWS), ("b", ORDER):
         pq.write_table(pa.table({name: list(matrix[order]), "path": np.array(NAMES)[order]}), f"{name}.parquet")
@@ -187,7 +194,7 @@ def test_a_square_batch_is_no_graph_where_features_are_expected():
     assert not view.is_graph
 
 
-@pytest.mark.parametrize("marker", ["-1", "-1.0", "NA", "#N/A", "?", "nan"])
+@pytest.mark.parametrize("marker", ["-1", "-1.0", "-1.000e+00", "NA", "#N/A", "?", "nan"])
 def test_a_marker_on_most_rows_is_unlabelled_in_every_container(marker):
     labels = ["a", "b", *[marker] * 28]
     pd.DataFrame({"id": ROWS, "label": labels}).to_csv("y.csv", index=False)
