@@ -65,7 +65,7 @@ def matched(
 ) -> Collection:
     """Return rows with their views and columns named and ordered as a model's.
 
-    A view is known by its name, or else by the names of its columns. Only those that have neither go by their order.
+    A view is known by the names of its columns, or else by its own. Only those that have neither go by their order.
     """
     if not names:
         raise InputError("the run has only graphs, which say nothing about new rows. Label all rows together.")
@@ -83,24 +83,30 @@ def matched(
                 f"{view.origin} has {view.shape[1]} features, but {model} is expecting {width} features as input. "
                 f"Give the same features, with the views in this order or so named: {listed(names)}."
             )
-    unnamed = [pair for pair, own in zip(zip(views, names, strict=True), columns, strict=True) if not _are_names(own)]
-    for (first, one), (second, other) in combinations(unnamed, 2):
-        if first.shape[1] == second.shape[1]:
+    known = _known_by_columns(views, names, columns)
+    for (first, one), (second, other) in combinations(zip(views, names, strict=True), 2):
+        if first.shape[1] == second.shape[1] and one not in known and other not in known:
             _refuse_swap(first, one, second, other)
     return replace(collection, views=[replace(view, name=name) for view, name in zip(views, names, strict=True)])
 
 
 def _paired(views: list[View], names: Sequence[str], columns: Sequence[Sequence[str]]) -> list[View]:
     """Return the view for each of a model's."""
-    found: dict[str, View] = {}
-    for name, own in zip(names, columns, strict=True):
-        alike = [view for view in views if _are_names(own) and set(view.columns) == set(own)]
-        if len(alike) == 1 and all(alike[0] is not view for view in found.values()):
-            found[name] = alike[0]
+    found = _known_by_columns(views, names, columns)
     others = {view.name: view for view in views if all(view is not taken for taken in found.values())}
     found |= {name: others.pop(name) for name in names if name not in found and name in others}
     rest = iter(others.values())
     return [found.get(name) or next(rest) for name in names]
+
+
+def _known_by_columns(views: list[View], names: Sequence[str], columns: Sequence[Sequence[str]]) -> dict[str, View]:
+    """Return the views whose column names are those of just one of a model's, and of no other view."""
+    found, wanted = {}, [set(own) for own in columns]
+    for name, own in zip(names, wanted, strict=True):
+        alike = [view for view in views if set(view.columns) == own]
+        if len(alike) == wanted.count(own) == 1 and _are_names(list(own)):
+            found[name] = alike[0]
+    return found
 
 
 def _refuse_swap(first: View, one: str, second: View, other: str) -> None:
