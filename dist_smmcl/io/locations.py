@@ -94,6 +94,12 @@ class Location:
         """The path up to the folder in which a pattern's wildcards begin."""
         return re.sub(r"[^/]*[*?[].*", "", self.path) if self.is_pattern else self.path
 
+    def is_folder(self) -> bool:
+        if self.is_local:
+            return Path(self.path).is_dir()
+        filesystem, path = self.filesystem()
+        return not self.path.startswith("http") and bool(filesystem.isdir(path))
+
     def child(self, name: str) -> Location:
         return Location(f"{self.path.rstrip('/')}/{name}", f"{self.origin.rstrip('/')}/{name}")
 
@@ -139,7 +145,7 @@ class Location:
         filesystem, path = self.filesystem()
         if filesystem.isdir(path) and not self.path.startswith("http"):
             is_zarr = any(filesystem.exists(f"{path}/{name}") for name in ("zarr.json", ".zarray", ".zgroup"))
-            return "zarr" if is_zarr else "folder"
+            return "zarr" if is_zarr else "parquet"
         if kind:
             return kind
         if filesystem.exists(f"{path}/zarr.json"):

@@ -20,9 +20,9 @@ def open_table(spec: Spec) -> Table:
         if any(file.format() in ARRAY_FORMATS for file in files):
             raise InputError(f"{spec.origin}: matches files that are not tables. Narrow the pattern.")
         return StackedTable(location, files, [], lambda file: open_table(spec.at(file)))
-    if (kind := location.format()) in ARRAY_FORMATS:
+    if location.format() in ARRAY_FORMATS:
         return VectorTable(location.origin, open_arrays(location))
-    if kind == "folder":
+    if location.is_folder():
         return StackedTable(location, *parts_in(location), lambda file: _open_file(file, spec.header))
     return _open_file(location, spec.header)
 
