@@ -140,14 +140,12 @@ class Location:
         if self.frame is not None:
             return "arrow"
         kind = format_by_name(self.file_name)
-        if kind in ARRAY_FORMATS or (kind and self.is_local and not Path(self.path).is_dir()):
+        if kind in ARRAY_FORMATS or (kind and not self.is_folder()):
             return kind
         filesystem, path = self.filesystem()
-        if filesystem.isdir(path) and not self.path.startswith("http"):
+        if self.is_folder():
             is_zarr = any(filesystem.exists(f"{path}/{name}") for name in ("zarr.json", ".zarray", ".zgroup"))
             return "zarr" if is_zarr else "parquet"
-        if kind:
-            return kind
         if filesystem.exists(f"{path}/zarr.json"):
             return "zarr"
         filesystem.info(path)  # A path that leads nowhere is reported as such.
