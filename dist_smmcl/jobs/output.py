@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.request import Request
-from dist_smmcl.io.locations import Location, redact
+from dist_smmcl.io.locations import Location
 from dist_smmcl.io.output import write_table
+from dist_smmcl.io.replacing import check_output
 from dist_smmcl.runs.export import table_chunks
 from dist_smmcl.runs.record import Run
 
@@ -23,10 +24,13 @@ class Output:
     target: str = ""
     """Empty if no table is wanted."""
     min_precision: float | None = None
+    inputs: Sequence[str] = ()
+    seen: int | None = None
+    """When a local table had last been saved, at the job's start."""
 
     @classmethod
     def of(cls, request: Request) -> Output:
-        return cls(request.out, request.min_precision or None)
+        return cls(request.out, request.min_precision or None, request.inputs, _stamp(request.out))
 
     def write(self, work: Workspace, run: Run, before_replacing: Callable[[], object] = lambda: None) -> None:
         if not self.target:
@@ -34,16 +38,12 @@ class Output:
 
         def chunks() -> Iterator[pa.RecordBatch]:
             yield from table_chunks(run, self.min_precision)
+            if _stamp(self.target) != self.seen:  # someone saved it while the job ran
+                check_output(self.target, list(self.inputs))
             before_replacing()
 
-        origin = Location.of(self.target).origin
         with work.timed("output"):
-            try:
-                write_table(chunks(), self.target)
-            except OSError as error:
-                if str(error).startswith(origin):
-                    raise
-                raise OSError(f"{origin}: cannot be written ({redact(error.strerror or str(error))}).") from None
+            write_table(chunks(), self.target)
 
     @contextmanager
     def provisional(self, work: Workspace, run: Run, check: Callable[[], None]) -> Iterator[None]:
@@ -91,6 +91,12 @@ def _restore(location: Location, aside: str) -> None:
         filesystem.rm(path, recursive=True)
     if filesystem.exists(aside):
         filesystem.mv(aside, path, recursive=filesystem.isdir(aside))
+
+
+def _stamp(target: str) -> int | None:
+    if not target or not (location := Location.of(target)).is_local or not Path(location.path).is_file():
+        return None
+    return Path(location.path).stat().st_mtime_ns
 
 
 def _real_path(location: Location) -> str:

@@ -1,23 +1,22 @@
 """The ids that `--remove` names."""
 
-from collections.abc import Sequence
-
 import pyarrow as pa
 
+from dist_smmcl.config.request import Request
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
-from dist_smmcl.io.formats.containers import id_key, load_text, open_arrays
-from dist_smmcl.io.formats.sheets import read_sheet
-from dist_smmcl.io.ids import as_ids, find_rows, id_column, is_index_column
+from dist_smmcl.io.formats.opening import open_table
+from dist_smmcl.io.ids import as_ids, find_rows, is_index_column
+from dist_smmcl.io.keys import find_key
 from dist_smmcl.io.locations import Spec, listed, reading
 
 
-def read_removals(arguments: Sequence[str], known: pa.Array | None) -> pa.Array:
-    """Return the distinct ids in these files. Each must be among the `known` ones, if those are given."""
+def read_removals(request: Request, known: pa.Array | None) -> pa.Array:
+    """Return the distinct ids in the files to remove. Each must be among the `known` ones, if those are given."""
     parts = [arrow.from_strings([])]
-    for spec in map(Spec.parse, arguments):
+    for spec in (spec for argument in request.remove for spec in Spec.parse(argument).expanded()):
         with reading(spec.origin):
-            ids, header = _read(spec)
+            ids, header = _read(spec, request.id)
         ids = ids.filter(arrow.from_numpy(~arrow.is_blank(ids)))
         if header is not None:
             first = arrow.from_strings([header])
@@ -33,30 +32,20 @@ def read_removals(arguments: Sequence[str], known: pa.Array | None) -> pa.Array:
     return pa.concat_arrays(parts).unique()
 
 
-def _read(spec: Spec) -> tuple[pa.Array, str | None]:
+def _read(spec: Spec, id_column: str) -> tuple[pa.Array, str | None]:
     """Return a file's ids, and its header if that may be the first of them."""
-    match spec.location.format():
-        case "parquet":
-            from dist_smmcl.io.formats.parquet import open_parquet
-
-            table = open_parquet(spec.location)
-            name = _chosen(spec, table.names, id_column(table.names))
-            return as_ids(table.sheet([name]).columns[name]), None
-        case "text" | "xlsx":
-            sheet = read_sheet(spec.location)
-            names = list(sheet.columns)
-            name = _chosen(spec, names, id_column(names))
-            is_bare = sheet.has_header and len(names) == 1 and name.casefold() != "id"
-            return as_ids(sheet.columns[name]), name.strip() if is_bare else None
-        case _:
-            arrays = open_arrays(spec.location)
-            return as_ids(load_text(arrays[_chosen(spec, list(arrays), id_key(arrays))])), None
-
-
-def _chosen(spec: Spec, names: list[str], key: str | None) -> str:
-    """Return the column of ids. An index that pandas saved is taken only if it is named, or alone."""
-    others = [name for name in names if not is_index_column(name)] or names
-    found = spec.chosen(names) or ([key] if key in others else others)
+    table = open_table(spec)
+    # An index that pandas saved is taken only if it is named, or alone.
+    others = [name for name in table.names if not is_index_column(name)] or table.names
+    key = find_key(spec, table, id_column)
+    found = spec.chosen(table.names) or ([key] if key is not None and (key in others or spec.key) else others)
     if len(found) != 1:
-        raise InputError(f"{spec.origin}: name the column of ids after '#', one of {listed(names)}.")
-    return str(found[0])
+        raise InputError(f"{spec.origin}: name the column of ids after '#', one of {listed(table.names)}.")
+    (name,) = found
+    is_bare = (
+        table.is_text
+        and table.has_header
+        and table.names == [name]
+        and name.casefold() not in ("id", id_column.casefold())
+    )
+    return as_ids(table.sheet([name]).columns[name]), name.strip() if is_bare else None

@@ -43,7 +43,7 @@ def run_request(request: Request, progress: Progress | None = None, keep: bool =
     """
     if not keep:
         check_destination(request)
-    settings = make_settings(**request.settings)
+    settings, output = make_settings(**request.settings), Output.of(request)
     data, seeds, source = read_inputs(request)
     with engine_for(request) as engine:
         plan = job.plan_job(data, len(seeds.classes), settings, engine, request.shard_rows)
@@ -53,7 +53,7 @@ def run_request(request: Request, progress: Progress | None = None, keep: bool =
                 assert isinstance(data, Collection)
                 priors = priors_from(work, priors, data, settings)
             shares = request.class_shares or None
-            run = job.label(work, data, seeds, settings, shares, _gate(request), priors, Output.of(request))
+            run = job.label(work, data, seeds, settings, shares, _gate(request), priors, output)
             outcome = deliver(work, run, request)
             if keep and not request.store:
                 return Outcome(in_memory(outcome.run), outcome.summary)

@@ -31,7 +31,7 @@ def open_whole_rows(request: Request) -> Collection:
         return rows
     if rows.ids is None or any(view.is_graph for view in rows.views):
         raise InputError("--remove needs rows with ids, and no view that is a graph. Take the rows out of the files.")
-    removed = read_removals(request.remove, pa.concat_arrays([rows.ids, _retired(request, rows.ids)]))
+    removed = read_removals(request, pa.concat_arrays([rows.ids, _retired(request, rows.ids)]))
     remaining = np.flatnonzero(find_rows(rows.ids, len(removed), removed) < 0)
     if not len(remaining):
         raise InputError("--remove names every row of the views. Check that it lists the rows to delete.")
@@ -86,7 +86,7 @@ def _without_retired(request: Request, size: int, ids: pa.Array | None, optional
     """Read the seeds as if the retired rows followed the others. Return None if that can make no difference."""
     if ids is None:
         return None
-    gone = pa.concat_arrays([_retired(request, ids), read_removals(request.remove, None)]).unique()
+    gone = pa.concat_arrays([_retired(request, ids), read_removals(request, None)]).unique()
     if not len(retired := gone.filter(arrow.from_numpy(find_rows(gone, size, ids) < 0))):
         return None
     # Labels without ids must fit the live rows, and this reading fails if they do not.
@@ -116,7 +116,7 @@ def _removed(request: Request, version: Version) -> pa.Array | None:
     if not request.remove:
         return None
     ids = version.dataset.ids()
-    return read_removals(request.remove, None if ids is None else pa.concat_arrays([ids, version.retired_by(ids)]))
+    return read_removals(request, None if ids is None else pa.concat_arrays([ids, version.retired_by(ids)]))
 
 
 def _retired(request: Request, ids: pa.Array) -> pa.Array:

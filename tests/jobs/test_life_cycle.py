@@ -216,6 +216,14 @@ def test_the_output_and_the_run_change_together_or_not_at_all(monkeypatch, out):
     assert [path.name for path in Path("to").iterdir()] == [out]
 
 
+def test_an_output_that_is_edited_while_a_job_runs_is_kept(monkeypatch):
+    first_run()
+    overtaken_by(monkeypatch, lambda: pd.read_csv("out.csv").assign(label="typed").to_csv("out.csv", index=False))
+    with pytest.raises(InputError, match="has been edited"):
+        label(labels=table("more.csv", id=IDS[:30], label=TRUTH[:30]))
+    assert (set(pd.read_csv("out.csv").label), Store("s.zarr").latest()) == ({"typed"}, 1)
+
+
 def test_an_audit_speaks_only_for_rows_that_it_could_have_drawn():
     def unaudited(result):
         run = result.run
