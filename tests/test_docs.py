@@ -27,7 +27,7 @@ def test_documented_defaults_are_the_real_ones():
     for name, *documented in rows:
         for preset, text in zip(("auto", "paper"), documented, strict=True):
             value = getattr(make_settings(preset=preset), name)
-            assert text in ("unused", value if isinstance(value, str) else f"{value:g}")
+            assert text in ("unused", value if isinstance(value, str) else f"{value:g}" if value != {} else "none")
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/inputs.md"])

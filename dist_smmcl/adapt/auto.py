@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from dist_smmcl.adapt.affine import Affine
 from dist_smmcl.adapt.calibration import inverse_temperature_for
 from dist_smmcl.adapt.domain import Domain, Drawn, draw_evenly
 from dist_smmcl.adapt.kernel import KernelFeatures
@@ -18,6 +17,7 @@ from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.adaptation_recipe import AdaptationRecipe, SelfTrainingRecipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.reduction import Reduction
+from dist_smmcl.linalg.affine import Affine
 from dist_smmcl.store import ArrayWriter
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dist_smmcl.adapt.affine import Affine
 from dist_smmcl.adapt.model import GAMMA
 from dist_smmcl.config.adaptation_recipe import AdaptationRecipe
+from dist_smmcl.linalg.affine import Affine
 from dist_smmcl.linalg.nystrom import GaussianKernel, whiten
 
 

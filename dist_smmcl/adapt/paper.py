@@ -6,10 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from dist_smmcl.adapt.affine import Affine
 from dist_smmcl.adapt.calibration import inverse_temperature_for
 from dist_smmcl.adapt.domain import BlockReader, Domain, draw_evenly
-from dist_smmcl.adapt.logistic import fit_logistic
 from dist_smmcl.adapt.model import Adaptation, chunks
 from dist_smmcl.adapt.ridge import fit_supervised
 from dist_smmcl.adapt.scaling import fit_scalings
@@ -18,6 +16,8 @@ from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.adaptation_recipe import SubspaceRecipe
 from dist_smmcl.config.settings import Settings
+from dist_smmcl.linalg.affine import Affine
+from dist_smmcl.linalg.logistic import fit_logistic
 from dist_smmcl.store import ArrayWriter, Ref
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import linalg
 
-from dist_smmcl.adapt.affine import Affine
 from dist_smmcl.adapt.calibration import blend
 from dist_smmcl.config.adaptation_recipe import AdaptationRecipe
+from dist_smmcl.linalg.affine import Affine
 from dist_smmcl.linalg.grouping import group_sums
 from dist_smmcl.linalg.lda import LDA, Moments
 

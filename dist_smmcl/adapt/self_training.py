@@ -10,10 +10,10 @@ import numpy as np
 from scipy import linalg
 from scipy.special import log_softmax
 
-from dist_smmcl.adapt.affine import Affine
 from dist_smmcl.adapt.calibration import blend
 from dist_smmcl.adapt.ridge import centred_targets, discriminant, left_out
 from dist_smmcl.config.adaptation_recipe import AdaptationRecipe, SelfTrainingRecipe
+from dist_smmcl.linalg.affine import Affine
 
 
 @dataclass(frozen=True)

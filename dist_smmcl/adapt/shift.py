@@ -6,9 +6,9 @@ import numpy as np
 import scipy  # it loads `optimize`, which is slow to import, on first use
 from scipy.special import logsumexp, softmax
 
-from dist_smmcl.adapt.affine import Affine
 from dist_smmcl.adapt.ridge import class_means
 from dist_smmcl.config.adaptation_recipe import AdaptationRecipe, ShiftRecipe
+from dist_smmcl.linalg.affine import Affine
 from dist_smmcl.linalg.class_shares import ShareCorrection
 
 
@@ -54,7 +54,9 @@ def target_shares(likelihoods: np.ndarray, counts: np.ndarray, recipe: ShiftReci
     first = softmax(likelihoods + np.log(shares).astype(likelihoods.dtype), axis=1)
     noise = (first.var(0).sum() + 1 / rows) * (1 / rows + 1 / counts.sum())
     prior = recipe.prior_weight * rows * noise / (np.square(first.mean(0) - shares).sum() + 1e-12) + 1
-    return ShareCorrection(softmax(likelihoods.astype(float), axis=1), shares).estimated(prior, recipe.em_steps)
+    return ShareCorrection(softmax(likelihoods.astype(float), axis=1), shares, np.ones(rows)).estimated(
+        prior, recipe.em_steps
+    )
 
 
 @dataclass(frozen=True)

@@ -65,8 +65,8 @@ def named(classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
 
 
 def or_uniform(probabilities: np.ndarray) -> np.ndarray:
-    """Return rows that sum to 1, with equal probabilities in place of none."""
+    """Return rows that sum to 1. What a row lacks, the chance of none of the classes, is shared evenly among them."""
     probabilities = probabilities.astype(float)
-    probabilities[~probabilities.any(1)] = 1
+    probabilities += np.maximum(1 - probabilities.sum(1, keepdims=True), 0) / probabilities.shape[1]
     probabilities /= probabilities.sum(1, keepdims=True)
     return probabilities

@@ -46,6 +46,8 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         Scale each view by its kind ("auto"), or keep its distances.
     dimensions : int, default=None
         Wider views are reduced to this many columns (128).
+    view_weights : dict, default=None
+        Weights of views by name, such as {"view0": 2}, in place of those that the seeds choose. The others weigh 1.
     edge_weights : {"gaussian", "adaptive"}, default=None
         A local Gaussian ("gaussian"), or one that is fitted per column.
     recall : float, default=None
@@ -93,7 +95,7 @@ class SMMCL(ClassifierMixin, BaseEstimator):
     confidence_ : ndarray of shape (n_samples,)
         The probability that each row's label is right.
     support_ : ndarray of shape (n_samples,)
-        The seed mass that reached each row. It is low in a class that has no seed.
+        The seed mass that reached each row, over the mean of its class. It is low in a class that has no seed.
     view_weights_ : dict
         Each view's weight by name. `to_frame` has them per row.
     estimate_ : Estimate or None
@@ -129,6 +131,7 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         n_neighbors: int | None = None,
         scaling: str | None = None,
         dimensions: int | None = None,
+        view_weights: Mapping[str, float] | None = None,
         edge_weights: str | None = None,
         recall: float | None = None,
         stretch: float | None = None,
@@ -152,6 +155,7 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         self.n_neighbors = n_neighbors
         self.scaling = scaling
         self.dimensions = dimensions
+        self.view_weights = view_weights
         self.edge_weights = edge_weights
         self.recall = recall
         self.stretch = stretch
@@ -317,9 +321,8 @@ class SMMCL(ClassifierMixin, BaseEstimator):
 
     def _votes(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return np.concatenate(
-            list(predict_probabilities(self.run_, new_rows(X, self.run_.reductions, column_names(self.run_))))
-        )
+        rows = new_rows(X, self.run_.reductions, column_names(self.run_))
+        return np.concatenate([probabilities for probabilities, _ in predict_probabilities(self.run_, rows)])
 
     def _by_row(self, blocks: list[np.ndarray]) -> np.ndarray:
         return np.concatenate(blocks)[self._positions]

@@ -15,8 +15,7 @@ def main(arguments: Sequence[str] | None = None, loaded: Callable[[], None] = la
     """Run a command and return its exit status. `loaded` is called once its modules are imported."""
     options = vars(make_parser().parse_args(arguments))
     command = options.pop("command")
-    if "class_shares" in options:
-        options["class_shares"] = dict(options["class_shares"])
+    options |= {name: dict(options[name]) for name in ("class_shares", "view_weights") if name in options}
     names = [*command.fields, *(SETTINGS if command.settings else ())]
     given = {name: options.pop(name) for name in names if name in options}
     terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C

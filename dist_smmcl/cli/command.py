@@ -8,7 +8,13 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 from msgspec import Struct
 
 PLACEMENT = ("workers", "memory_limit", "scheduler", "quiet")
-_SINGULAR = {"views": "view", "graphs": "graph", "sources": "source", "class_shares": "class_share"}
+_SINGULAR = {
+    "views": "view",
+    "graphs": "graph",
+    "sources": "source",
+    "class_shares": "class_share",
+    "view_weights": "view_weight",
+}
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,11 @@ def add_fields(parser: Any, record: type[Struct], names: Collection[str]) -> Non
         elif get_origin(kind) is Literal:
             options |= {"choices": get_args(kind)}
         elif get_origin(kind) in (list, dict):
-            options |= {"action": "append", "metavar": meta.title, "type": str if get_origin(kind) is list else _share}
+            options |= {
+                "action": "append",
+                "metavar": meta.title,
+                "type": str if get_origin(kind) is list else _named_number,
+            }
             options["help"] += "; repeatable"
         else:
             plain = kind if kind in (int, str) else float
@@ -47,9 +57,9 @@ def add_fields(parser: Any, record: type[Struct], names: Collection[str]) -> Non
         parser.add_argument("--" + _SINGULAR.get(name, name).replace("_", "-"), **options)
 
 
-def _share(text: str) -> tuple[str, float]:
+def _named_number(text: str) -> tuple[str, float]:
     name, _, share = text.rpartition("=")
     try:
         return name, float(share)
     except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not of the form CLASS=SHARE, such as cat=0.2") from None
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=NUMBER, such as cat=0.2") from None

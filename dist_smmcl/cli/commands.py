@@ -5,8 +5,10 @@ from pathlib import Path
 from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.config.request import Request, read_job_file
 from dist_smmcl.errors import InputError
-from dist_smmcl.io import Collection, find_problems
+from dist_smmcl.io import find_problems
+from dist_smmcl.jobs.label import describe_input
 from dist_smmcl.jobs.request import engine_for, plan_request, run_request
+from dist_smmcl.jobs.stored_rows import stored_version
 
 
 def label(request: Request) -> None:
@@ -22,7 +24,13 @@ def run(_: Request, job: Path) -> None:
 def check(request: Request) -> None:
     if request.views or request.graphs:
         # Otherwise the seeds may be few, or name rows of the store, and are checked below.
-        own_seeds = not (request.set_aside_bad_seeds or request.sources or request.append or request.upsert)
+        own_seeds = not (
+            request.set_aside_bad_seeds
+            or request.sources
+            or request.append
+            or request.upsert
+            or stored_version(request)
+        )
         problems = find_problems(
             request.views,
             request.graphs,
@@ -35,8 +43,7 @@ def check(request: Request) -> None:
             raise InputError("\n".join(problems))
     with engine_for(request) as engine:
         data, seeds, plan = plan_request(request, engine)
-    rows = data if isinstance(data, Collection) else getattr(data, "rows", None)
-    for line in [*(rows.description if isinstance(rows, Collection) else ()), *seeds.description]:
+    for line in describe_input(data, seeds):
         print(line)
     print(f"No problems: {data.size:,} rows, {len(seeds.rows):,} seeds, {len(seeds.classes):,} classes")
     print(f"Plan: {plan.describe()}")

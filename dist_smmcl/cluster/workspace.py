@@ -33,6 +33,8 @@ class Workspace:
         """The records of all stages so far, reused or not."""
         self.published: int | None = None
         """The number that the store has for the job's run."""
+        self.description: list[str] = []
+        """What the job's input was read as."""
         self.notes: list[str] = []
         """What the user is told when the job is done."""
         self._stage, self._submitted, self._done, self._lock = "", 0, 0, threading.Lock()

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from dist_smmcl.config.adaptation_recipe import AdaptationRecipe
 
-ALGORITHM_VERSION = 2
+ALGORITHM_VERSION = 4
 """Raise it with any change of code that can change a label, so that no store's earlier work is reused or resumed."""
 
 
@@ -54,6 +54,54 @@ class JoiningRecipe(Struct, frozen=True):
     """Muting other views for its sake does more harm if it is wrong, and so takes more."""
 
 
+class ChoiceRecipe(Struct, frozen=True):
+    rows: int = 2500
+    """The sample on which the views' scalings and weights are chosen, whatever the rows. Zero chooses nothing."""
+    seeds: int = 600
+    classes: int = 48
+    """Its seeds, and their classes. More would cost time, and only tell apart choices that differ little."""
+    walk_steps: float = 30.0
+    """Of the walk on the sample's graph: about what the default takes with a few seeds per class."""
+    least_gain: float = 0.5
+    least_gain_per_seed: float = 0.01
+    """The log-likelihood by which another choice must win, since it also costs another search."""
+    seeds_for_views: int = 60
+    """With fewer, a choice for each view would follow chance."""
+    factors: tuple[float, ...] = 1 / 16, 1 / 4, 4.0, 16.0
+    """On a view's weight. They are far apart, so that a few more seeds seldom change the choice, or the graphs."""
+    view_deviations: float = 2.0
+    view_gain: float = 2.0
+    """What a change to one view must gain, in standard errors and in log-likelihood, as many are tried."""
+
+
+class CandidateRecipe(Struct, frozen=True):
+    """Learners that run only if withheld seeds show that they help."""
+
+    least_gain: float = 2.0
+    """The log-likelihood that a candidate must add, since it is then paid for on every row."""
+    seeds_per_class: float = 8.0
+    """With fewer, these models are poor, and the seeds could not tell."""
+    most_classes: int = 40
+    """With more, they cost more than the rest of the job."""
+    most_seeds: int = 10_000
+    """Bounds the time of their fits."""
+    narrow_gamma: float = 2.5
+    narrow_penalty: float = 0.1
+    """A second kernel ridge, for classes that are made of many small clusters."""
+    linear_penalty: float = 0.01
+    linear_steps: int = 60
+    """Weak, because the wide kernel ridge already is a strongly penalised linear model."""
+    trees: int = 60
+    """Further trees hardly change a vote that is only one voice in the fusion."""
+    harmonic_tolerance: float = 1e-4
+    """Harmonic potentials are flat far from the seeds, where a looser solve would decide the labels."""
+    sureness: float = 0.85
+    least_share: float = 0.2
+    """Harmonic propagation stands alone if it is this sure of each class, and none is below this part of the mean."""
+    few_withheld: int = 20
+    """With fewer withheld seeds, a fold can lack a whole part of a manifold, so some errors are forgiven."""
+
+
 class AppendRecipe(Struct, frozen=True):
     most_outliers: float = 0.02
     """Beyond this share of rows that are unlike the first ones, the reductions no longer describe the collection."""
@@ -93,6 +141,10 @@ class GraphRecipe(Struct, frozen=True):
     """The default searches for this many times `n_neighbors`, so that other metrics have a choice to re-rank."""
     decay: float = 4.0
     """The furthest neighbour weighs e⁻⁴ of a twin, so that the number of neighbours matters little."""
+    widest_range: float = 1e6
+    """Given weights that span more drown in the solver's tolerance, so only their ranks within each row count."""
+    heaviest: int = 10
+    """Each row then keeps as many edges as a search would give it."""
     adaptive_floor: float = 1e-3
     """The least adaptive weight. Without it a degree can underflow, and that row's commute times swamp all others."""
     adaptive_rows: int = 5000
@@ -162,12 +214,31 @@ class FusionRecipe(Struct, frozen=True):
     """Beyond this divergence from the predicted shares, the seeds are no fair sample, and the pull fades."""
     balance_rows: int = 10_000
     """Enough rows to measure class shares."""
+    near_copy: float = 0.05
+    """Seeds are near copies within this share of the usual squared distance to a row's furthest neighbour."""
+    share_rows: int = 5000
+    """Enough rows to test class shares on."""
+    seed_shares_gain: float = 2.0
+    """The log-likelihood by which the seeds' own shares must win before they are enforced."""
+    fitted_shares_gain: float = 6.0
+    gain_per_class: float = 0.3
+    """And by which fitted shares must, since a term per class always gains something."""
+    share_spread: float = 0.7
+    """The usual size of such a term."""
 
     def usual_weights(self) -> dict[str, float]:
         return USUAL_WEIGHTS | self.weights
 
 
-USUAL_WEIGHTS = {"ridge": 8.0, "graph": 1.0, "given": 0.5}
+USUAL_WEIGHTS = {
+    "ridge": 8.0,
+    "graph": 1.0,
+    "given": 0.5,
+    "narrow ridge": 2.0,
+    "linear": 0.25,
+    "forest": 0.4,
+    "harmonic": 0.3,
+}
 """The ridge's scores span 1 where log-probabilities span about 8. Given edges also count in the joint graph."""
 
 
@@ -209,8 +280,36 @@ class SupportRecipe(Struct, frozen=True):
     """A walk of 20 steps fills a class, but seldom leaves it."""
     low: float = 0.25
     """Rows of a class without seeds mostly have less support than this."""
-    most_doubt: float = 0.1
-    """The confidence that a row without support loses. Most such rows are only far from their class's seeds."""
+    degree_power: float = 0.5
+    """Rows with many edges are typical of something, and so of a seeded class more often."""
+    far: float = 4.0
+    """A row is far if its neighbours are twice as far as those of 99% of the rows."""
+    least_chance: float = 0.01
+    """That a row without support is of a seeded class. A stray seed then does not refute a whole curve."""
+    acceptable: float = 0.9
+    """A row is accepted only if it is at least this likely to be of a seeded class."""
+    seed_discount: float = 0.8
+    """Withheld seeds are not quite like other rows. A difference in support below this factor proves nothing."""
+    prior_seeds: float = 10.0
+    """Classes without seeds are taken to be rare, as firmly as so many seeds would say."""
+
+
+class ConfidenceRecipe(Struct, frozen=True):
+    rows: int = 4000
+    """Enough rows to measure a mean confidence."""
+    confidence_rows: float = 2.0
+    """The scores' own confidence counts as so many withheld rows: next to nothing, as the curriculum inflates it."""
+    earned_share: float = 0.5
+    """The run is surer than its folds were, and this share of the difference proves to be real."""
+    gain_of_all_seeds: float = 0.3
+    """The run also has more seeds than its folds. That mends this share of the errors, over the seeds per class."""
+    enough_withheld: int = 150
+    """With fewer withheld rows, the rows are also labelled again from other seeds."""
+    relabellings: int = 2
+    agreement_rows: float = 20.0
+    """How often. Their agreement with the run is as telling as so many withheld rows."""
+    agreement_decay: float = 0.7
+    """Accuracy is about the square of the agreement at one seed per class, and nears the agreement with more."""
 
 
 class Recipe(Struct, frozen=True):
@@ -228,15 +327,18 @@ class Recipe(Struct, frozen=True):
 
     scaling: ScalingRecipe = ScalingRecipe()
     joining: JoiningRecipe = JoiningRecipe()
+    choice: ChoiceRecipe = ChoiceRecipe()
     append: AppendRecipe = AppendRecipe()
     graph: GraphRecipe = GraphRecipe()
     propagation: PropagationRecipe = PropagationRecipe()
     ridge: RidgeRecipe = RidgeRecipe()
     projection: ProjectionRecipe = ProjectionRecipe()
+    candidates: CandidateRecipe = CandidateRecipe()
     fusion: FusionRecipe = FusionRecipe()
     curriculum: CurriculumRecipe = CurriculumRecipe()
     priors: PriorRecipe = PriorRecipe()
     support: SupportRecipe = SupportRecipe()
+    confidence: ConfidenceRecipe = ConfidenceRecipe()
     adaptation: AdaptationRecipe = AdaptationRecipe()
 
     def with_values(self, values: Mapping[str, Any]) -> Recipe:

@@ -23,6 +23,10 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     n_neighbors: Annotated[int, _doc("neighbours per row", ge=1, le=200)] = 10
     scaling: Annotated[Literal["auto", "none"], _doc("scale each view by its kind, or keep its distances")] = "auto"
     dimensions: Annotated[int, _doc("wider views are reduced to this many columns", ge=1, le=4096)] = 128
+    view_weights: Annotated[
+        dict[str, Annotated[float, Meta(ge=0, le=1e6)]],
+        _doc("a view's weight, in place of the chosen one; others then weigh 1", title="VIEW=WEIGHT"),
+    ] = {}
     edge_weights: Annotated[Literal["gaussian", "adaptive"], _doc("local Gaussian, or fitted per column")] = "gaussian"
     recall: Annotated[float, _doc("share of the true neighbours to find; 1 searches exactly", gt=0, le=1)] = 0.95
     stretch: Annotated[

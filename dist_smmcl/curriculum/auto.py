@@ -34,6 +34,7 @@ class AutoParts:
         self.known = known
         self.work = ensemble.work
         self.problem = ensemble.problem
+        self.class_shares = self.problem.shares if validation.shares is None else np.array(validation.shares)
         self.candidates = (self.problem.real_seeds() < 0) & (self.problem.hops.nearest_seed >= 0)
 
     def begin(self, writer: ArrayWriter) -> Round:
@@ -68,15 +69,16 @@ class AutoParts:
         return structs.replace(current, opinions=self._opinions(curriculum, writer) if current.finished else [])
 
     def _seeds(self) -> TrainingLabels:
-        return self.validation.training(self.problem.seeds, self.problem.prior_weights)
+        return self.validation.training(self.problem)
 
     def _round(self, number: int, training: TrainingLabels, admitted: np.ndarray, writer: ArrayWriter) -> Round:
         final = number == len(self.shares) or not self.candidates.any()
         fusion, inductive_model = self.validation.fusion, None
         with self.work.scratch() as scratch:
             geometry = self.ensemble.geometry(training if number else None, scratch)
-            (models,) = self.ensemble.fit([training], geometry, scratch, None if number or final else self.known)
-            scores, bias = fuse_scores(self.work, self.problem, models, fusion, final, writer)
+            known = None if number or final else self.known
+            (models,) = self.ensemble.fit([training], geometry, scratch, fusion.weights, known)
+            scores, bias = fuse_scores(self.work, self.problem, models, fusion, self.class_shares, final, writer)
             if final and self.ensemble.seed_features is not None:
                 inductive_model = InductiveModel.of(models, fusion, bias, geometry.metric, writer)
         current = Round.of(self.work, number, scores, admitted, models.cg_iterations, writer)

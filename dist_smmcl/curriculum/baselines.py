@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 from msgspec import structs
-from scipy import sparse
 
 from dist_smmcl.cluster.solve import solve
 from dist_smmcl.cluster.system import System
@@ -13,10 +12,11 @@ from dist_smmcl.curriculum.loop import Round
 from dist_smmcl.dataset.adjacency import Adjacency
 from dist_smmcl.graph.hops import components
 from dist_smmcl.graph.laplacian import exact_degrees, laplacian_system
-from dist_smmcl.graph.right_sides import BalancedRightSide, OneHotRightSide, SparseRightSide
+from dist_smmcl.graph.right_sides import BalancedRightSide, OneHotRightSide
+from dist_smmcl.learners.harmonic import harmonic_system
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.scores import Scores, kept_classes, normalised
-from dist_smmcl.store import ArrayWriter, SparseRef
+from dist_smmcl.store import ArrayWriter
 
 type SystemBuilder = Callable[[Workspace, Problem, Adjacency, ArrayWriter], System]
 
@@ -36,17 +36,7 @@ def propagate(work: Workspace, problem: Problem, system: SystemBuilder, writer: 
 
 def laplace(work: Workspace, problem: Problem, graph: Adjacency, writer: ArrayWriter) -> System:
     """L_UU F = W_UL Y (Zhu, Ghahramani and Lafferty, 2003)."""
-    rows, degrees = np.flatnonzero(problem.seeds >= 0), graph.degrees.get()
-    one_hot = (np.ones(len(rows), degrees.dtype), (rows, problem.seeds[rows]))
-    seeds = writer.put_sparse(sparse.csr_array(one_hot, (len(degrees), problem.classes)))
-
-    def right_block(weights: SparseRef) -> SparseRef:
-        return writer.put_sparse((weights.get() @ seeds.get()).T.tocsr())
-
-    right_side = SparseRightSide(work.map(right_block, graph.weights))
-    return laplacian_system(
-        graph, degrees * (problem.seeds < 0), right_side, problem.classes, problem.settings.tolerance, writer
-    )
+    return harmonic_system(work, graph, problem.seeds, problem.classes, problem.settings.tolerance, writer)
 
 
 def poisson(work: Workspace, problem: Problem, graph: Adjacency, writer: ArrayWriter) -> System:

@@ -15,6 +15,7 @@ from dist_smmcl.curriculum.paper import PaperParts
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.graph.build import GraphBuilder
 from dist_smmcl.graph.hops import hop_distances
+from dist_smmcl.learners.copies import find_near_copies, onto_originals
 from dist_smmcl.learners.ensemble import Ensemble
 from dist_smmcl.learners.problem import Graphs, Problem
 from dist_smmcl.learners.validation import Validation, validate
@@ -32,6 +33,8 @@ class Solved:
 class Method:
     graphs: Callable[[GraphBuilder], Graphs]
     run: Callable[[Workspace, Problem], Solved]
+    chooses: bool = False
+    """Whether the seeds choose the views' scalings and weights."""
     singular: bool = False
     """Whether it solves with the Laplacian itself, which takes float64."""
     per_view: bool = False
@@ -53,11 +56,28 @@ def build_problem(
 ) -> Problem:
     """Build or reuse the graphs that the method needs. `seeds` holds a class or -1 per position."""
     graphs = method_of(settings).graphs(GraphBuilder(work, dataset, settings))
+    originals = np.arange(dataset.size, dtype=np.int32) if graphs.joint is None else dataset.originals()
+    seeds, prior_weights = onto_originals(seeds, prior_weights, originals)
     with work.timed("hop distances"):
         hops = work.call(partial(hop_distances, graphs.all, seeds))
     vectors = [None if vector is None else digest(vector) for vector in (seeds, prior_weights, shares)]
     key = fingerprint(dataset.key, settings, vectors)
-    return Problem(key, settings, dataset, graphs, classes, seeds, hops, shares, prior_weights)
+    real = seeds if prior_weights is None else np.where(prior_weights > 0, -1, seeds)
+    return Problem(
+        key=key,
+        settings=settings,
+        dataset=dataset,
+        graphs=graphs,
+        classes=classes,
+        seeds=seeds,
+        hops=hops,
+        shares=shares,
+        prior_weights=prior_weights,
+        keys=dataset.random_keys(settings.random_state),
+        originals=originals,
+        copies=np.bincount(originals, minlength=dataset.size).astype(np.int32),
+        near_copies=find_near_copies(work, graphs.neighbours, dataset.bounds, real, settings),
+    )
 
 
 def run_method(work: Workspace, problem: Problem) -> Solved:
@@ -99,7 +119,7 @@ def _joint_graph(builder: GraphBuilder) -> Graphs:
 
 def _run_auto(work: Workspace, problem: Problem) -> Solved:
     recipe = problem.recipe.curriculum
-    counts = np.bincount(problem.real_seeds() + 1, minlength=problem.classes + 1)[1:]
+    counts = np.bincount(problem.distinct_seeds() + 1, minlength=problem.classes + 1)[1:]
     with work.scratch() as scratch:
         with work.timed("cross-validation"):
             ensemble = Ensemble(work, problem, scratch)
@@ -121,7 +141,7 @@ def _run_baseline(system: baselines.SystemBuilder, work: Workspace, problem: Pro
 
 
 METHODS = {
-    "auto": Method(_reranked_graphs, _run_auto),
+    "auto": Method(_reranked_graphs, _run_auto, chooses=True),
     "paper": Method(_searched_graphs, _run_paper, singular=True, per_view=True),
     "laplace": Method(_joint_graph, partial(_run_baseline, baselines.laplace)),
     "poisson": Method(_joint_graph, partial(_run_baseline, baselines.poisson), singular=True),

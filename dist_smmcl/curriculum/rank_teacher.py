@@ -31,9 +31,9 @@ def assess(
     """
     graphs, classes, blocks = problem.graphs.all, problem.classes, spans(problem.dataset.bounds)
     recipe = problem.recipe.curriculum
-    step = max(int(candidates.sum()) // recipe.rank_rows, 1)
+    sampled = candidates & (problem.keys < recipe.rank_rows / max(candidates.sum(), 1))
 
-    def measure(block: int, mask: np.ndarray) -> tuple[Ref, Ref, np.ndarray]:
+    def measure(block: int, mask: np.ndarray, sampled: np.ndarray) -> tuple[Ref, Ref, np.ndarray]:
         rows, start = np.flatnonzero(mask), blocks[block].start
         state = previous.admitted.get(), previous.labels.get(), previous.confidence.get()
         measures = np.empty((len(graphs), 2, len(rows)), np.float32)
@@ -43,10 +43,14 @@ def assess(
             _measure(*edges, recipe.prior_precision, rows, start, *state, np.zeros(classes), out)
         top = np.maximum(previous.scores[block].probabilities.get()[rows, :2], 1e-37)
         measures[0, 1] = np.log(top[:, 1] / top[:, 0])
-        return writer.put((rows + start).astype(np.int32)), writer.put(measures, cached=False), measures[:, :, ::step]
+        return (
+            writer.put((rows + start).astype(np.int32)),
+            writer.put(measures, cached=False),
+            measures[:, :, sampled[rows]],
+        )
 
-    masks = [candidates[rows] for rows in blocks]
-    positions, measured, samples = zip(*work.map(measure, range(len(blocks)), masks), strict=True)
+    masks = [[mask[rows] for rows in blocks] for mask in (candidates, sampled)]
+    positions, measured, samples = zip(*work.map(measure, range(len(blocks)), *masks), strict=True)
     knots = [[_quantiles(sample) for sample in teacher] for teacher in np.concatenate(samples, 2)]
 
     def difficulty(measured: Ref) -> np.ndarray:

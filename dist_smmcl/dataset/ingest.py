@@ -5,13 +5,12 @@ from functools import partial
 
 import numpy as np
 from msgspec import structs
-from scipy import sparse
 
 from dist_smmcl.cluster.blocks import even_bounds, exchange
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.dataset.adjacency import Adjacency, Edges, Quality, build_adjacency
 from dist_smmcl.dataset.cells import fit_cells, sample_size
+from dist_smmcl.dataset.given import given_graph
 from dist_smmcl.dataset.joining import Joining, fit_joining
 from dist_smmcl.dataset.record import Batch, Dataset, Segment, id_arrays
 from dist_smmcl.dataset.reduction import Reduction, fit_reduction
@@ -64,9 +63,7 @@ def ingest_scanned(work: Workspace, collection: Collection, scans: Sequence[Scan
         # Later stages work with positions, and another machine's rounding can order the rows differently.
         ordered = fingerprint(key, digest(*(block.get() for block in segment.rows)))
         dataset = structs.replace(empty, key=ordered, segments=[segment])
-        dataset.given.extend(
-            _given_graph(work, each, dataset, settings, writer) for each in scans if each.view.is_graph
-        )
+        dataset.given.extend(given_graph(work, each, dataset, settings, writer) for each in scans if each.view.is_graph)
         return dataset
 
     return work.stage("dataset", key, Dataset, build)
@@ -195,17 +192,6 @@ def reduce_whole(view: View, reduction: Reduction, size: int) -> tuple[np.ndarra
 def _reduced(part: Part, reduction: Reduction) -> tuple[np.ndarray, np.ndarray]:
     values, present = zip(*((reduction.apply(values), present) for values, present in part.read()), strict=True)
     return np.concatenate(values), np.concatenate(present)
-
-
-def _given_graph(work: Workspace, scan: Scan, dataset: Dataset, settings: Settings, writer: ArrayWriter) -> Adjacency:
-    with work.scratch() as scratch:
-        positions = scratch.put(dataset.positions())
-
-        def edges(part: Part) -> Edges:
-            links = sparse.vstack([values for values, _ in part.read()], "coo")
-            return positions.get()[part.rows][links.row], positions.get()[links.col], links.data.astype(settings.dtype)
-
-        return build_adjacency(work, scan.view.name, scan.parts, edges, dataset.bounds, Quality("given"), writer)
 
 
 def _scattered(values: np.ndarray, present: np.ndarray) -> np.ndarray:

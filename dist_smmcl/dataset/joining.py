@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import combinations_with_replacement
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct
 from scipy import linalg
 
 from dist_smmcl.cluster.blocks import even_bounds, spans
@@ -36,19 +36,22 @@ class Joining(Struct, frozen=True):
     """A matrix per view, or a vector of factors per column."""
     covariance: Ref
     """Of the joined columns, from which those of a missing view are predicted."""
+    scalings: list[str] = []
+    """What the seeds chose for each view, if they chose anything."""
 
     @property
     def weights(self) -> np.ndarray:
         """The variances, with zero for muted views."""
         return np.array([0 if variance == MUTED else variance for variance in self.variances], float)
 
-    def rescaled(self, variances: list[float], writer: ArrayWriter) -> tuple[Joining, np.ndarray]:
-        """Return the joining with other variances, and the factor by which each joined column changes."""
-        ratios = np.sqrt(np.divide(variances, self.variances)).astype(self.covariance.get().dtype)
-        factors = np.repeat(ratios, [len(mean.get()) for mean in self.means])
-        mixings = [writer.put(mixing.get() * ratio) for mixing, ratio in zip(self.mixings, ratios, strict=True)]
-        covariance = writer.put(self.covariance.get() * np.outer(factors, factors))
-        return structs.replace(self, variances=variances, mixings=mixings, covariance=covariance), factors
+    def matrices(self) -> list[np.ndarray]:
+        """Return the mixings, each as a matrix."""
+        mixings = [ref.get().astype(float) for ref in self.mixings]
+        return [mixing if mixing.ndim == 2 else np.diag(mixing) for mixing in mixings]
+
+    def unmixings(self) -> list[np.ndarray]:
+        """Return the matrices that take each view's joined columns back to its reduced ones."""
+        return [np.linalg.pinv(matrix, 1e-7) for matrix in self.matrices()]
 
     def apply(self, views: Sequence[np.ndarray], present: np.ndarray) -> np.ndarray:
         """Return the joined rows. `present` is (rows, views); the values of an absent view are ignored."""

@@ -1,4 +1,4 @@
-"""Views that agree with no other view are noise, or tell something new. Only the seeds can say which."""
+"""The data set as the seeds would have it: with views of noise muted, and the others scaled and weighted."""
 
 import numpy as np
 from msgspec import structs
@@ -6,19 +6,69 @@ from msgspec import structs
 from dist_smmcl.cluster.blocks import take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.dataset.joining import variances_of
+from dist_smmcl.dataset.choice import NO_DECIDERS, Deciders, choose_views
+from dist_smmcl.dataset.joining import MUTED, variances_of
 from dist_smmcl.dataset.record import Dataset
+from dist_smmcl.dataset.rescaling import Rescaler, ViewChoice
+from dist_smmcl.errors import InputError
+from dist_smmcl.io.locations import listed
 from dist_smmcl.linalg.grouping import group_sums
-from dist_smmcl.store import ArrayWriter, fingerprint
+from dist_smmcl.store import ArrayWriter, Ref, fingerprint
 
 
-def select_views(work: Workspace, dataset: Dataset, seeds: np.ndarray, settings: Settings) -> Dataset:
-    """Return the data set with those views muted that neither another view nor the seeds vouch for."""
+def select_views(
+    work: Workspace, dataset: Dataset, seeds: np.ndarray, settings: Settings, *, choose: bool
+) -> tuple[Dataset, Deciders]:
+    """Return the data set to label. Only with `choose` do the seeds do more than mute views."""
+    given, deciders = _given_weights(dataset, settings), NO_DECIDERS
+    choice = ViewChoice.weighted(_informative(work, dataset, seeds, settings) if given is None else given)
+    if choose and dataset.names and settings.scaling == "auto" and settings.recipe.choice.rows:
+        with work.timed("choice"):
+            choice, deciders = choose_views(work, dataset, choice, seeds, settings, weigh=given is None)
+    usual = ViewChoice.weighted(dataset.joining.weights)
+    if choice.scalings == usual.scalings and np.allclose(choice.variances, usual.variances, rtol=1e-9, atol=0):
+        return dataset, deciders
+    key = fingerprint(dataset.key, choice)
+
+    def build(writer: ArrayWriter) -> Dataset:
+        rescaler = Rescaler.of(dataset)
+
+        def rescale(block: Ref) -> Ref:
+            return writer.put(rescaler.apply(block.get(), choice))
+
+        appended = dataset.appended
+        return structs.replace(
+            dataset,
+            key=key,
+            joining=rescaler.joining(dataset.joining, choice, writer),
+            centroids=rescale(dataset.centroids),
+            segments=[structs.replace(each, features=work.map(rescale, each.features)) for each in dataset.segments],
+            ingested=dataset,
+            appended=appended and structs.replace(appended, parent=fingerprint(appended.parent, choice)),
+        )
+
+    return work.stage("dataset selected", key, Dataset, build), deciders
+
+
+def _given_weights(dataset: Dataset, settings: Settings) -> np.ndarray | None:
+    if not settings.view_weights:
+        return None
+    if unknown := sorted(settings.view_weights.keys() - set(dataset.names)):
+        raise InputError(f"view_weights names {unknown[0]!r}, but the views of features are {listed(dataset.names)}.")
+    weights = np.array([settings.view_weights.get(name, 1.0) for name in dataset.names])
+    if not weights.any():
+        raise InputError("view_weights gives every view the weight 0. Give one of them more.")
+    return weights
+
+
+def _informative(work: Workspace, dataset: Dataset, seeds: np.ndarray, settings: Settings) -> np.ndarray:
+    """Return the views' weights. One that agrees with no other is noise or tells something new, as the seeds show."""
     joining, features, vouched = dataset.joining, dataset.features, np.array(dataset.joining.vouched, bool)
     if vouched.all():
-        return dataset
+        return joining.weights
     recipe, rng = settings.recipe.joining, np.random.default_rng(settings.random_state)
-    rows = rng.permutation(np.flatnonzero(seeds >= 0))[: recipe.seeds]
+    rows = np.flatnonzero(seeds >= 0)
+    rows = rows[np.argsort(dataset.random_keys(settings.random_state)[rows], kind="stable")[: recipe.seeds]]
     points, present = take(work, lambda block: features[block].get(), dataset.bounds, rows), dataset.present()[rows].T
     evidence = np.array(
         [
@@ -27,34 +77,8 @@ def select_views(work: Workspace, dataset: Dataset, seeds: np.ndarray, settings:
         ]
     )
     kept = vouched | (evidence > recipe.informative) if vouched.any() or evidence.max() > recipe.convincing else vouched
-    variances = variances_of(kept, np.array(joining.copies))
-    if variances == joining.variances:
-        return dataset
-    key = fingerprint(dataset.key, variances)
-
-    def build(writer: ArrayWriter) -> Dataset:
-        rejoined, factors = joining.rescaled(variances, writer)
-        segments = [
-            structs.replace(
-                segment, features=work.map(lambda block: writer.put(block.get() * factors), segment.features)
-            )
-            for segment in dataset.segments
-        ]
-        centroids = writer.put(dataset.centroids.get() * factors)
-        appended = dataset.appended and structs.replace(
-            dataset.appended, parent=fingerprint(dataset.appended.parent, variances)
-        )
-        return structs.replace(
-            dataset,
-            key=key,
-            joining=rejoined,
-            centroids=centroids,
-            segments=segments,
-            ingested=dataset,
-            appended=appended,
-        )
-
-    return work.stage("dataset selected", key, Dataset, build)
+    variances = np.array(variances_of(kept, np.array(joining.copies)))
+    return np.where(variances == MUTED, 0, variances)
 
 
 def _class_evidence(points: np.ndarray, labels: np.ndarray, shuffles: int, rng: np.random.Generator) -> float:

@@ -153,8 +153,13 @@ class GraphBuilder:
         return slice(0, self.dataset.columns[-1].stop) if view is None else self.dataset.columns[view]
 
     def _present(self, view: int | None) -> np.ndarray:
-        present = self.dataset.present()
-        return np.any(present[:, self.dataset.joining.weights > 0 if view is None else [view]], axis=1)
+        """Return which rows take part in a space. In the joined views, the first of identical rows stands for all."""
+        dataset = self.dataset
+        if view is not None:
+            return dataset.present()[:, view]
+        return dataset.present()[:, dataset.joining.weights > 0].any(1) & (
+            dataset.originals() == np.arange(dataset.size)
+        )
 
 
 def graph_of(

@@ -14,7 +14,7 @@ from dist_smmcl.io.graphs import declared_graph, graph_of_edges, recognised_grap
 from dist_smmcl.io.ids import as_numbers, find_rows
 from dist_smmcl.io.locations import ARRAY_FORMATS, Spec, listed, quoted, reading
 from dist_smmcl.io.opened import EdgeList, OpenedFile, OpenedView
-from dist_smmcl.io.roles import BESIDE, describe_key
+from dist_smmcl.io.roles import describe_key
 from dist_smmcl.io.table_views import open_table_views
 from dist_smmcl.io.views import View
 
@@ -31,8 +31,6 @@ class Collection:
     """Arguments that open the views again from anywhere, without credentials. Arrays in memory have none."""
     description: tuple[str, ...] = ()
     """What each file, column and array was taken for, in short lines."""
-    notes: tuple[str, ...] = ()
-    """The lines of the description that name possible features which were left out unasked."""
     keys: tuple[str, ...] = ()
     """The columns that the ids came from."""
     no_order: str = ""
@@ -57,7 +55,6 @@ def open_collection(
         collection,
         files=tuple(file.spec.portable() for file in files) if is_portable else (),
         description=tuple(lines),
-        notes=tuple(f"{file.spec.origin}: {line}" for file in files for line in file.remarks if BESIDE in line),
         keys=tuple(file.key for file in files + graph_files if file.key is not None),
     )
 

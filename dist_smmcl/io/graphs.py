@@ -60,7 +60,7 @@ def graph_of_edges(edges: EdgeList, size: int, ids: pa.Array | None) -> View:
 
 
 def _edges_in(block: np.ndarray | sparse.csr_array) -> sparse.csr_array:
-    edges = sparse.csr_array(block.astype(np.float32))
+    edges = sparse.csr_array(block.astype(np.result_type(block.dtype, np.float32)))
     edges.eliminate_zeros()
     return edges
 

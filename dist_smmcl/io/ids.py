@@ -1,7 +1,7 @@
 """Ids are text, so `007` is not `7`. Rows without ids answer to their numbers from 0."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +18,6 @@ _KEY_WORDS = re.compile(
     r"(?i)(.*[_ ./-])?(ids?|idx|index|indices|keys?|pk|uids?|uuids?|guid|sku|nodes?|rows?|rowid|nodeid|identifier"
     r"|names?|filenames?|paths?|level_0)|(row|node|item|sample|record)[_ .]?(no|nr|num|number)s?"
 )
-
-
-def id_column(names: Sequence[str]) -> str | None:
-    """Return the id column by names alone: `id`, a first column such as `image_id`, or a saved index."""
-    found = [name for name in names if name.casefold() == "id"] + [name for name in names[:1] if has_id_suffix(name)]
-    return next(iter(found or filter(is_index_column, names)), None)
 
 
 def is_index_column(name: str) -> bool:

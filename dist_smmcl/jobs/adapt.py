@@ -75,6 +75,7 @@ def adapt(
 ) -> Run:
     """Label every target row, reusing what the store has committed, and publish the run there."""
     start = Start.of(work.store)
+    work.description = [*source.description, *seeds.description, *target.description]
     labelled = label_target(work, source, seeds, target, settings)
     names, ids = [str(name) for name in seeds.classes.tolist()], id_arrays(target.ids)
     key = fingerprint(labelled.key, names, digest(*ids))

@@ -22,8 +22,6 @@ def open_request_views(request: Request) -> Collection:
     rows = open_collection(request.views, request.graphs, id_column=request.id, labels=request.labels)
     if request.id and not column_called(request.id, rows.keys):
         _require_id_column(request)
-    for note in rows.notes:
-        print(note, file=sys.stderr)
     if request.append or request.upsert:  # A batch with as many rows as columns can look like a graph.
         return replace(rows, views=[view.as_features or view for view in rows.views])
     _check_with_seeds(request, rows, request.labels)

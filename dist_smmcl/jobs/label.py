@@ -81,6 +81,7 @@ def label(
     The classes of `seeds` include those of the `priors`. With a `Change`, the priors are of the rows before it.
     """
     check_job(data, seeds, settings, gate)
+    work.description = describe_input(data, seeds)
     force = gate is not None and gate.force
     start = Start.of(work.store, None if isinstance(data, Collection) else _stored(data))
     dataset = _dataset_of(work, data, start, settings, force)
@@ -124,15 +125,22 @@ def label(
         None if prior_weights is None else _placed(prior_weights, positions),
     )
     del positions  # the driver's memory is a few numbers per row
-    selected = select_views(work, dataset, training, settings)
+    selected, deciders = select_views(work, dataset, training, settings, choose=method_of(settings).chooses)
     problem = build_problem(work, selected, settings, training, len(taught), shares, prior_weights)
     solved = run_method(work, problem)
-    run = work.stage("result", key, Run, lambda writer: finalize_run(work, key, problem, solved, known, priors, writer))
+    run = work.stage(
+        "result", key, Run, lambda writer: finalize_run(work, key, problem, solved, known, deciders, priors, writer)
+    )
     if shares is not None:
         run = structs.replace(
             run, class_shares=dict(zip((names[code] for code in taught), shares.tolist(), strict=True))
         )
     return publish(work, run, dataset, start, gate, output)
+
+
+def describe_input(data: Data, seeds: Seeds) -> list[str]:
+    rows = data.rows if isinstance(data, Change) else data
+    return [*(rows.description if isinstance(rows, Collection) else ()), *seeds.description]
 
 
 def check_job(data: Data, seeds: Seeds, settings: Settings, gate: Gate | None) -> None:

@@ -64,11 +64,9 @@ def run_request(request: Request, progress: Progress | None = None, keep: bool =
 
 
 def deliver(work: Workspace, run: Run, request: Request) -> Outcome:
-    """Say what was done, and write the output table unless the job has."""
+    """Say what was done."""
     min_precision, number = request.min_precision or None, work.published if request.store else None
-    if "output" not in work.seconds:
-        Output.of(request).write(work, run)
-    lines = [*work.notes, summarise(run, min_precision)]
+    lines = [*work.description, *work.notes, summarise(run, min_precision)]
     if "run" in work.reused:
         lines.insert(0, f"Nothing is new since run {number}.")
     else:

@@ -121,9 +121,14 @@ def _removed(request: Request, version: Version) -> pa.Array | None:
 
 def _retired(request: Request, ids: pa.Array) -> pa.Array:
     """Return the ids that the store's collection has had, but for these."""
+    version = stored_version(request)
+    return arrow.from_strings([]) if version is None else version.retired_by(ids)
+
+
+def stored_version(request: Request) -> Version | None:
+    """Return the newest version of the rows in the request's store, if it has any."""
     with store_failures(request.store):
         try:
-            version = newest_version(Store(request.store)) if request.store else None
+            return newest_version(Store(request.store)) if request.store else None
         except InputError:  # the job is about to create the store
-            version = None
-        return arrow.from_strings([]) if version is None else version.retired_by(ids)
+            return None

@@ -1,18 +1,21 @@
 """The default's learners, by name, fitted and scored together."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from msgspec import structs
 
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.learners.harmonic import Harmonic
 from dist_smmcl.learners.kernel_ridge import KernelRidge
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.projection import projected_geometry
-from dist_smmcl.learners.propagation import Potentials, Propagation
+from dist_smmcl.learners.propagation import Potentials, Propagation, Walk
 from dist_smmcl.learners.protocol import FeatureModel, Geometry, Learner, Model, Predictor, Rows, TrainingLabels
 from dist_smmcl.learners.seed_features import SeedFeatures
+from dist_smmcl.learners.supervised import Supervised, fit_forest, fit_linear
 from dist_smmcl.store import ArrayWriter
 
 CHUNK_ROWS = 512
@@ -59,12 +62,31 @@ class Ensemble:
         self.seed_features = SeedFeatures.gather(work, problem, writer)
         learners: dict[str, Learner] = {}
         if self.seed_features is not None:
-            learners["ridge"] = KernelRidge(work, problem, self.seed_features)
+            learners["ridge"] = KernelRidge(work, problem, self.seed_features, problem.recipe.ridge)
         learners["graph"] = Propagation(work, problem)
         if problem.dataset.given and problem.dataset.names:  # so that weak features cannot drown given edges
             learners["given"] = Propagation(work, problem, problem.dataset.given)
+        learners |= self._candidates()
         usual = problem.recipe.fusion.usual_weights()
         self.learners = {name: learner for name, learner in learners.items() if usual[name]}
+
+    def _candidates(self) -> dict[str, Learner]:
+        """Return the further learners that are worth trying on withheld seeds."""
+        work, problem, seeds, recipe = self.work, self.problem, self.seed_features, self.problem.recipe.candidates
+        candidates: dict[str, Learner] = {}
+        if problem.classes > recipe.most_classes:
+            return candidates
+        if Walk.of(problem).nearness < 1:
+            candidates["harmonic"] = Harmonic(work, problem)
+        if seeds is not None and (problem.real_seeds() >= 0).sum() >= recipe.seeds_per_class * problem.classes:
+            narrow = {"gamma": recipe.narrow_gamma, "penalty": recipe.narrow_penalty, "detail_seeds": np.inf}
+            candidates["narrow ridge"] = KernelRidge(
+                work, problem, seeds, structs.replace(problem.recipe.ridge, **narrow)
+            )
+            candidates["linear"] = Supervised(work, problem, seeds, fit_linear)
+            if any(reduction.basis is None for reduction in problem.dataset.reductions):  # trees need real columns
+                candidates["forest"] = Supervised(work, problem, seeds, fit_forest)
+        return candidates
 
     def geometry(self, learned: TrainingLabels | None, writer: ArrayWriter) -> Geometry:
         """Return the geometry that the `learned` labels suggest, or without any the data set's own."""
@@ -77,16 +99,20 @@ class Ensemble:
         trainings: Sequence[TrainingLabels],
         geometry: Geometry,
         writer: ArrayWriter,
+        names: Collection[str] | None = None,
         known: Mapping[str, Predictor] | None = None,
     ) -> list[Models]:
-        """Return the models for each set of labels. A learner whose model of the features is `known` is spared."""
-        problem = self.problem
+        """Return the models for each set of labels: of the learners that are named, by default all.
+
+        A learner whose model of the features is `known` is spared.
+        """
+        problem, names = self.problem, [name for name in self.learners if names is None or name in names]
 
         def fit_one(name: str) -> Sequence[Model]:
             if known and name in known:
                 return [FeatureModel(known[name], problem.dataset.features)] * len(trainings)
             return self.learners[name].fit(trainings, geometry, writer)
 
-        fitted = self.work.side_by_side([partial(fit_one, name) for name in self.learners])
+        fitted = self.work.side_by_side([partial(fit_one, name) for name in names])
         shape = problem.dataset.bounds, problem.classes, problem.settings.dtype
-        return [Models(dict(zip(self.learners, each, strict=True)), *shape) for each in zip(*fitted, strict=True)]
+        return [Models(dict(zip(names, each, strict=True)), *shape) for each in zip(*fitted, strict=True)]

@@ -12,7 +12,7 @@ from dist_smmcl.learners.problem import Problem, without
 @dataclass(frozen=True)
 class Split:
     seeds: np.ndarray
-    """A class or -1 for each position, without the withheld ones."""
+    """A class or -1 for each position, without the withheld ones and their near copies."""
     withheld: np.ndarray
     """Ascending positions."""
 
@@ -29,7 +29,7 @@ def cross_validate(
     """
     predictions: list[np.ndarray] = []
     for group in batched(folds, at_once or len(folds), strict=False):
-        predictions += predict([Split(without(problem.seeds, fold), fold) for fold in group])
+        predictions += predict([Split(without(problem.seeds, problem.with_near_copies(fold)), fold) for fold in group])
     return np.concatenate(predictions)
 
 
@@ -38,10 +38,10 @@ def make_folds(problem: Problem, count: int, *, complete: bool = False) -> list[
 
     With many seeds, fewer and smaller folds are enough, unless they must be `complete`.
     """
-    seeds, recipe = problem.real_seeds(), problem.recipe.fusion
+    seeds, recipe = problem.distinct_seeds(), problem.recipe.fusion
     rows = np.flatnonzero(seeds >= 0)
     rows = rows[np.bincount(seeds[rows])[seeds[rows]] > 1]
-    rows = rows[np.argsort(problem.random_keys()[rows], kind="stable")]
+    rows = rows[np.argsort(problem.keys[rows], kind="stable")]
     _, first, numbers = np.unique(seeds[rows], return_index=True, return_inverse=True)
     rows = rows[np.argsort(first[numbers], kind="stable")]  # class by class, whatever they are called
     needed = count

@@ -8,10 +8,11 @@ from dist_smmcl.learners.fusion import Fusion
 from dist_smmcl.learners.kernel_ridge import RidgePredictor
 from dist_smmcl.learners.projection import StoredMetric
 from dist_smmcl.learners.propagation import VotePredictor
+from dist_smmcl.learners.supervised import ForestPredictor, LinearPredictor
 from dist_smmcl.linalg.nystrom import Metric
 from dist_smmcl.store import ArrayWriter, Ref
 
-AnyPredictor = RidgePredictor | VotePredictor
+AnyPredictor = RidgePredictor | VotePredictor | LinearPredictor | ForestPredictor
 """The kinds that a store can hold."""
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.recipe import RidgeRecipe
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.projection import StoredMetric
 from dist_smmcl.learners.propagation import Walk
@@ -46,10 +47,11 @@ class KernelRidge:
     work: Workspace
     problem: Problem
     seeds: SeedFeatures
+    recipe: RidgeRecipe
 
     def fit(self, trainings: Sequence[TrainingLabels], geometry: Geometry, writer: ArrayWriter) -> list[FeatureModel]:
         rows, points, metric = self.seeds.rows, self.seeds.points, geometry.metric
-        classes, recipe, scale = self.problem.classes, self.problem.recipe.ridge, Walk.of(self.problem).nearness
+        classes, recipe, scale = self.problem.classes, self.recipe, Walk.of(self.problem).nearness
 
         def fit(kept: np.ndarray, labels: np.ndarray, weights: np.ndarray, map_parts: Any = map) -> RidgePredictor:
             ridge = fit_ridge(points.get()[kept], labels[kept], weights[kept], classes, recipe, metric, map_parts)

@@ -48,8 +48,16 @@ class Problem:
     hops: HopDistances
     shares: np.ndarray | None
     """The collection's class shares, if the user knows them."""
-    prior_weights: np.ndarray | None = None
+    prior_weights: np.ndarray | None
     """The weight of each seed that is only another model's prediction, and zero elsewhere."""
+    keys: np.ndarray
+    """A random number in [0, 1) for each position, by which all samples of rows are drawn."""
+    originals: np.ndarray
+    """The position that stands for each one. Identical rows are one point: only the first has edges, or is a seed."""
+    copies: np.ndarray
+    """How many rows each position stands for."""
+    near_copies: np.ndarray
+    """Seeds that are near copies of an earlier one, and that one, shape (2, seeds)."""
 
     @property
     def recipe(self) -> Recipe:
@@ -59,9 +67,20 @@ class Problem:
         """Return `seeds` without the priors, which can neither score a learner nor be sure of their label."""
         return self.seeds if self.prior_weights is None else np.where(self.prior_weights > 0, np.int16(-1), self.seeds)
 
-    def random_keys(self) -> np.ndarray:
-        """Return a random number in [0, 1) per position, by which all samples of rows are drawn."""
-        return self.dataset.random_keys(self.settings.random_state)
+    def distinct_seeds(self) -> np.ndarray:
+        """Return the real seeds without the near copies."""
+        return without(self.real_seeds(), self.near_copies[0])
+
+    def with_near_copies(self, rows: np.ndarray) -> np.ndarray:
+        return np.append(rows, self.near_copies[0, np.isin(self.near_copies[1], rows)])
+
+    def seed_counts(self) -> np.ndarray:
+        """Return each class's seeds, priors included."""
+        return np.bincount(self.seeds[self.seeds >= 0], minlength=self.classes)
+
+    def sample(self, count: int) -> np.ndarray:
+        """Return up to `count` random positions that are to be inferred. Each stands for its `copies`."""
+        return draw(np.flatnonzero((self.hops.nearest_seed >= 0) & (self.real_seeds() < 0)), self.keys, count)
 
     def with_seeds(self, seeds: np.ndarray) -> Problem:
         return replace(self, seeds=seeds, hops=hop_distances(self.graphs.all, seeds))

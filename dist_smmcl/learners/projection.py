@@ -68,7 +68,7 @@ def _moments(work: Workspace, problem: Problem, training: TrainingLabels) -> Mom
     strata = 2 * labels + training.is_seed[taught]
     quota = max(recipe.rows / classes, recipe.rows_per_class)
     chances = np.minimum(quota / np.maximum(np.bincount(strata), 1), 1).astype(np.float32)[strata]
-    kept = problem.random_keys()[taught] < chances
+    kept = problem.keys[taught] < chances
     rows, labels = taught[kept], labels[kept]
     weights = training.weights[rows] / chances[kept]
 

@@ -55,7 +55,8 @@ class Potentials:
     right_side: OneHotRightSide
     degrees: Ref
     bounds: list[int]
-    damping: float
+    own_share: float
+    """The part of a labelled row's own mass, over its degree, that is added to the solution."""
     doubt: float
     predictor: Predictor | None
 
@@ -67,8 +68,8 @@ class Potentials:
 
         def score(rows: Rows, out: np.ndarray) -> np.ndarray:
             np.concatenate([piece[rows] for piece in pieces], 1, out=out)
-            own = np.flatnonzero((labels[rows] >= 0) & (degrees[rows] > 0))  # a learned row does not vote for itself
-            out[own, labels[rows][own]] -= self.damping * strengths[rows][own] / degrees[rows][own]
+            own = np.flatnonzero((labels[rows] >= 0) & (degrees[rows] > 0))
+            out[own, labels[rows][own]] += self.own_share * strengths[rows][own] / degrees[rows][own]
             mass = np.maximum(out, 0, out=out).sum(1)
             out /= np.maximum(mass, 1e-30)[:, None]
             out += self.doubt / out.shape[1]
@@ -92,9 +93,10 @@ class Propagation:
         sides = [self._right_side(training, writer) for training in trainings]
         systems = [laplacian_system(graph, diagonal, side, problem.classes, walk.tolerance, writer) for side in sides]
         doubt = problem.recipe.propagation.doubt
+        own_share = -walk.damping  # a learned row does not vote for itself
         predictor = None if self.graphs else VotePredictor(doubt)
         return [
-            Potentials(solution, side, graph.degrees, graph.bounds, walk.damping, doubt, predictor)
+            Potentials(solution, side, graph.degrees, graph.bounds, own_share, doubt, predictor)
             for solution, side in zip(solve(self.work, systems, writer), sides, strict=True)
         ]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from dist_smmcl.dataset.adjacency import Adjacency
 from dist_smmcl.linalg.nystrom import PLAIN, Metric
@@ -50,7 +50,8 @@ class Predictor(Struct, frozen=True, tag_field="kind"):
 
     def written(self, writer: ArrayWriter) -> Predictor:
         """Return a copy whose arrays outlive the scratch that it was fitted in."""
-        return self
+        arrays = {name: value for name, value in structs.asdict(self).items() if isinstance(value, Ref)}
+        return structs.replace(self, **{name: writer.put(ref.get()) for name, ref in arrays.items()})
 
 
 class Model(Protocol):

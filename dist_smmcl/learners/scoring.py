@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from dist_smmcl.cluster.blocks import spans
+from dist_smmcl.cluster.blocks import by_block, spans
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.learners.ensemble import Models
 from dist_smmcl.learners.fusion import Fusion, class_bias
-from dist_smmcl.learners.problem import Problem
+from dist_smmcl.learners.problem import Problem, draw
 from dist_smmcl.learners.scores import FEWEST_KEPT, Scores, kept_classes
 from dist_smmcl.linalg.stacking import softmax
 from dist_smmcl.linalg.top import top_columns
@@ -14,7 +14,13 @@ from dist_smmcl.store import ArrayWriter, Ref
 
 
 def fuse_scores(
-    work: Workspace, problem: Problem, models: Models, fusion: Fusion, final: bool, writer: ArrayWriter
+    work: Workspace,
+    problem: Problem,
+    models: Models,
+    fusion: Fusion,
+    shares: np.ndarray | None,
+    final: bool,
+    writer: ArrayWriter,
 ) -> tuple[list[Scores], np.ndarray]:
     """Return the scores, and the term that balanced each class.
 
@@ -37,10 +43,11 @@ def fuse_scores(
             share *= np.take_along_axis(softmax(fused * inverse_temperature), top, 1).sum(1)
         return top, values, share
 
-    def fuse_block(block: int, nearest_seed: np.ndarray) -> tuple[list[Ref], np.ndarray, np.ndarray]:
+    def fuse_block(
+        block: int, nearest_seed: np.ndarray, sample: np.ndarray
+    ) -> tuple[list[Ref], np.ndarray, np.ndarray]:
         chunks = [fuse(scores, reached, nearest_seed[rows]) for rows, scores, reached in models.score(block)]
         top, values, share = (np.concatenate(column) for column in zip(*chunks, strict=True))
-        sample = np.flatnonzero(nearest_seed >= 0)[:: -(-size // recipe.balance_rows)]
         return [scratch.put(array, cached=False) for array in (top, values, share)], top[sample], values[sample]
 
     def balance_block(refs: list[Ref]) -> Scores:
@@ -51,11 +58,17 @@ def fuse_scores(
             writer.put(softmax(values * inverse_temperature) * share[:, None]),
         )
 
+    nearest_seed = problem.hops.nearest_seed
     with work.scratch() as scratch:
-        nearest = [problem.hops.nearest_seed[rows] for rows in spans(problem.dataset.bounds)]
-        fused, top, values = zip(*work.map(fuse_block, range(len(nearest)), nearest), strict=True)
-        counts = np.bincount(problem.seeds[problem.seeds >= 0], minlength=classes)
-        bias = class_bias(np.concatenate(top), np.concatenate(values), counts, problem.shares, recipe).astype(
-            weights.dtype
+        bounds, sample = (
+            problem.dataset.bounds,
+            draw(np.flatnonzero(nearest_seed >= 0), problem.keys, recipe.balance_rows),
         )
+        nearest = [nearest_seed[rows] for rows in spans(bounds)]
+        samples = [sample[part] - start for part, start in zip(by_block(sample, bounds), bounds, strict=False)]
+        fused, top, values = zip(*work.map(fuse_block, range(len(nearest)), nearest, samples), strict=True)
+        scale = 1 if shares is None else inverse_temperature
+        scores, copies = scale * np.concatenate(values), problem.copies[sample]
+        bias = class_bias(np.concatenate(top), scores, copies, problem.seed_counts(), shares, recipe) / scale
+        bias = bias.astype(weights.dtype) * (shares is not None or "graph" in fusion.weights)
         return work.map(balance_block, fused), bias

@@ -21,8 +21,8 @@ class SeedFeatures:
     @classmethod
     def gather(cls, work: Workspace, problem: Problem, writer: ArrayWriter) -> SeedFeatures | None:
         """Return None unless seeds of two classes have features."""
-        dataset, recipe, keys = problem.dataset, problem.recipe, problem.random_keys()
-        has_features, features = dataset.present().any(1), dataset.features
+        dataset, recipe, keys = problem.dataset, problem.recipe, problem.keys
+        has_features, features = dataset.present().any(1) & (problem.copies > 0), dataset.features
         rows = draw(np.flatnonzero((problem.seeds >= 0) & has_features), keys, recipe.ridge.most_seeds)
         if len(np.unique(problem.seeds[rows])) < 2:
             return None

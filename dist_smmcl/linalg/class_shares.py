@@ -12,10 +12,12 @@ class ShareCorrection:
     """Shape (rows, classes), up to a factor per row."""
     shares: np.ndarray
     """Those that are expected."""
+    weights: np.ndarray
+    """How many rows each one stands for."""
 
     def counts(self, factors: np.ndarray) -> np.ndarray:
         """Return each class's expected rows when the likelihoods are multiplied by `factors`."""
-        return factors * (self.likelihoods.T @ (1 / (self.likelihoods @ factors)))
+        return factors * (self.likelihoods.T @ (self.weights / (self.likelihoods @ factors)))
 
     def matching(self, strength: float, steps: int = 20) -> np.ndarray:
         """Return log-factors that move the predicted shares towards `shares`: all the way at a `strength` of 1.
@@ -26,7 +28,7 @@ class ShareCorrection:
         for _ in range(steps):
             factors = np.exp(bias)
             # One row more, so that a class which no row favours has a finite factor.
-            predicted = (self.counts(factors) + factors * self.shares) / (self.likelihoods.shape[0] + 1)
+            predicted = (self.counts(factors) + factors * self.shares) / (self.weights.sum() + 1)
             bias = strength * (bias + np.log(self.shares / predicted))
         return bias
 
@@ -34,5 +36,5 @@ class ShareCorrection:
         """Return the shares that the rows suggest, by EM. So many further rows are counted with just `shares`."""
         found = self.shares
         for _ in range(steps):
-            found = (self.counts(found) + prior_rows * self.shares) / (self.likelihoods.shape[0] + prior_rows)
+            found = (self.counts(found) + prior_rows * self.shares) / (self.weights.sum() + prior_rows)
         return found

@@ -12,6 +12,13 @@ RISK = 0.025
 """The chance that one lower bound on precision is wrong. Trying all thresholds can triple it."""
 
 
+def lower_bound(hits: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return Clopper and Pearson's lower bound on the share of hits."""
+    from scipy.special import betaincinv
+
+    return betaincinv(np.maximum(hits, 1e-9), counts - hits + 1, RISK)
+
+
 class Accuracy(Struct, frozen=True):
     """A share of right labels, with its 95% Wilson interval."""
 
@@ -41,15 +48,18 @@ class Estimate(Struct, frozen=True):
     supervised: Accuracy | None
     right: Ref
     confidence: Ref
+    answers: Ref | None = None
+    labels: Ref | None = None
+    """The rows' own classes, and those that they were given."""
+    unmeasured: str = ""
+    """The rows that an audit does not speak for, if there are many."""
 
     def curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each confidence, descending, with the precision from there up and its lower bound."""
-        from scipy.special import betaincinv
-
         order = np.argsort(-self.confidence.get(), kind="stable")
         confidence, hits = self.confidence.get()[order], np.cumsum(self.right.get()[order])
         counts = np.arange(1, len(hits) + 1)
-        lower = betaincinv(np.maximum(hits, 1e-9), counts - hits + 1, RISK)  # Clopper and Pearson
+        lower = lower_bound(hits, counts)
         last_of_ties = np.append(confidence[1:] < confidence[:-1], True)
         return confidence[last_of_ties], (hits / counts)[last_of_ties], lower[last_of_ties]
 
@@ -60,6 +70,8 @@ class Estimate(Struct, frozen=True):
 
     def describe(self) -> str:
         heading = f"Estimated accuracy of the collection, from {self.rows:,} audit rows"
+        if self.unmeasured:
+            heading = f"Estimated accuracy of inferred labels, from {self.rows:,} audit rows (not of {self.unmeasured})"
         if self.basis != "audit":
             heading = f"Accuracy on {self.rows:,} withheld {self.basis} (only an audit measures the collection's)"
         others = {"Laplace learning": self.laplace, "supervised kernel ridge": self.supervised}

@@ -11,7 +11,7 @@ import pyarrow as pa
 from dist_smmcl.dataset.matching import match_datasets, numbered
 from dist_smmcl.io import arrow
 from dist_smmcl.io.ids import find_rows
-from dist_smmcl.runs.export import acceptance_threshold
+from dist_smmcl.runs.acceptance import acceptance_threshold, accepted_rows
 from dist_smmcl.runs.listing import listing
 from dist_smmcl.runs.record import Run
 from dist_smmcl.runs.rows import Rows
@@ -78,13 +78,12 @@ class Diff:
 
         A row that the user has labelled since is left out.
         """
-        threshold = np.inf if min_precision is None else acceptance_threshold(self.before.run, min_precision)
-        accepted = self.before.confidence >= threshold
-        if np.isinf(threshold):  # a row with little support may be of a class that is only now getting a seed
-            accepted = (self.before.confidence >= CONFIDENT) & (
-                self.before.support >= self.before.run.settings.recipe.support.low
-            )
-        accepted &= self.before.inferred
+        before = self.before
+        if min_precision is not None and np.isfinite(acceptance_threshold(before.run, min_precision)):
+            accepted = accepted_rows(before, min_precision)
+        else:  # a row with little support may be of a class that is only now getting a seed
+            supported = before.support >= before.run.settings.recipe.support.low
+            accepted = before.inferred & (before.confidence >= CONFIDENT) & supported
         accepted[self._old[self.after.is_seed[self._new]]] = False
         return int(accepted.sum() - accepted[self._old[~self._differs]].sum()), int(accepted.sum())
 

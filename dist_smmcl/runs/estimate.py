@@ -1,6 +1,6 @@
-"""Scoring a run on labelled rows that it was not shown."""
+"""Scoring a run on labelled rows that it was not shown, and that had no say in its choices."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from msgspec import structs
@@ -10,12 +10,15 @@ from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import make_settings
 from dist_smmcl.curriculum import baselines
 from dist_smmcl.curriculum.loop import Round
-from dist_smmcl.curriculum.methods import METHODS, Solved, method_of, run_short
+from dist_smmcl.curriculum.methods import METHODS, method_of, run_short
 from dist_smmcl.learners.folds import Split, cross_validate, make_folds
+from dist_smmcl.learners.fusion import STANDING
 from dist_smmcl.learners.problem import Problem, draw
+from dist_smmcl.learners.scores import FEWEST_KEPT
+from dist_smmcl.learners.validation import Validation
 from dist_smmcl.linalg.kernel_ridge import fit_ridge
-from dist_smmcl.runs.accuracy import Accuracy, Basis, Estimate
-from dist_smmcl.store import ArrayWriter
+from dist_smmcl.linalg.top import top_columns
+from dist_smmcl.runs.accuracy import Basis
 
 CURRICULUM_FOLDS, CURRICULUM_VALUES = 5, 300_000
 """Up to this many rows × classes, each fold runs a curriculum of its own. Beyond, the fusion's folds are used."""
@@ -24,52 +27,77 @@ LAPLACE_VALUES = 8_000_000
 NOT_RUN = -2
 
 
-def estimate_accuracy(
-    work: Workspace, problem: Problem, solved: Solved, audit: np.ndarray, answers: np.ndarray, writer: ArrayWriter
-) -> Estimate | None:
-    """Score the run on the `audit` positions, whose classes are `answers`; without any, on folds of the seeds."""
-    validation, plan, size = solved.validation, work.plan, len(problem.seeds) * problem.classes
+@dataclass(frozen=True)
+class Withheld:
+    """What three methods made of labelled rows that they were not shown. Classes are as the problem numbers them."""
+
     basis: Basis
-    if len(audit):
-        basis, verdicts = "audit", _verdicts(work, problem, solved.last, audit)
-    elif validation is None or not len(validation.withheld.get()):
+    positions: np.ndarray
+    labels: np.ndarray
+    probabilities: np.ndarray
+    """The likeliest few of each row, before calibration."""
+    laplace: np.ndarray
+    supervised: np.ndarray
+
+
+def on_audit(work: Workspace, problem: Problem, last: Round, audit: np.ndarray) -> Withheld:
+    rows = problem.originals[audit]
+    return _withheld("audit", audit, _verdicts(work, problem, last, rows))
+
+
+def on_seeds(work: Workspace, problem: Problem, validation: Validation) -> Withheld | None:
+    if not len(validation.withheld.get()):
         return None
-    elif size <= CURRICULUM_VALUES:
+    small = len(problem.seeds) * problem.classes <= CURRICULUM_VALUES
+    # Further learners come with many seeds, to which the curriculum adds little, and are slow to fit five times more.
+    small &= set(validation.fusion.weights) <= {*STANDING, "harmonic"}
+    return (_with_curriculum if small else _before_curriculum)(work, problem, validation)
 
-        def run_fold(split: Split) -> np.ndarray:
-            inner, rest = Workspace.inside_task(plan), problem.with_seeds(split.seeds)
-            return _verdicts(inner, rest, run_short(inner, rest, validation), split.withheld)
 
-        folds = make_folds(problem, CURRICULUM_FOLDS)
-        basis, answers = "seeds", problem.seeds[np.concatenate(folds)]
-        verdicts = cross_validate(problem, folds, lambda splits: work.map(run_fold, splits))
-    else:
+def _with_curriculum(work: Workspace, problem: Problem, validation: Validation) -> Withheld:
+    plan, folds = work.plan, make_folds(problem, CURRICULUM_FOLDS)
 
-        def laplace_folds(splits: list[Split]) -> list[np.ndarray]:
-            return [_laplace(work, replace(problem, seeds=split.seeds), split.withheld) for split in splits]
+    def run_fold(split: Split) -> np.ndarray:
+        inner, rest = Workspace.inside_task(plan), problem.with_seeds(split.seeds)
+        last = run_short(inner, rest, validation.without(problem, split.withheld))
+        return _verdicts(inner, rest, last, split.withheld)
 
-        basis, answers = "seeds before the curriculum", problem.seeds[validation.withheld.get()]
-        verdicts = np.full((len(answers), 4), NOT_RUN, float)
-        verdicts[:, 0], verdicts[:, 1] = validation.confidence.get(), validation.labels.get()
-        if size <= LAPLACE_VALUES:
-            folds = make_folds(problem, problem.recipe.fusion.folds)
-            verdicts[:, 2] = cross_validate(problem, folds, laplace_folds, at_once=1)
-        if "ridge" in validation.alone:
-            verdicts[:, 3] = validation.alone["ridge"].get()
+    verdicts = cross_validate(problem, folds, lambda splits: work.map(run_fold, splits))
+    return _withheld("seeds", np.concatenate(folds), verdicts)
 
-    confidence, *labels = verdicts.T
-    right = (np.array(labels) == answers) & (answers >= 0)
-    ours, laplace, supervised = (
-        None if NOT_RUN in each else Accuracy.of(hits) for each, hits in zip(labels, right, strict=True)
-    )
-    assert ours is not None
-    return Estimate(basis, len(answers), ours, laplace, supervised, writer.put(right[0]), writer.put(confidence))
+
+def _before_curriculum(work: Workspace, problem: Problem, validation: Validation) -> Withheld:
+    rows, scores = validation.withheld.get(), {name: each.get() for name, each in validation.scores.items()}
+    odd, probabilities = np.arange(len(rows)) % 2 == 1, np.zeros((len(rows), problem.classes), np.float32)
+    for half in odd, ~odd:
+        fusion = validation.without(problem, rows[half]).fusion
+        probabilities[half] = fusion.probabilities({name: each[half] for name, each in scores.items()})
+    classes, top = top_columns(probabilities, min(FEWEST_KEPT, problem.classes))
+
+    def predict(splits: list[Split]) -> list[np.ndarray]:
+        return [_laplace(work, replace(problem, seeds=split.seeds), split.withheld) for split in splits]
+
+    laplace = supervised = np.full(len(rows), NOT_RUN)
+    if len(problem.seeds) * problem.classes <= LAPLACE_VALUES:
+        laplace = cross_validate(problem, make_folds(problem, problem.recipe.fusion.folds), predict, at_once=1)
+    if "ridge" in scores:
+        supervised = scores["ridge"].argmax(1)
+    return Withheld("seeds before the curriculum", rows, classes[:, 0], top, laplace, supervised)
+
+
+def _withheld(basis: Basis, positions: np.ndarray, verdicts: np.ndarray) -> Withheld:
+    labels, laplace, supervised = verdicts[:, :3].T.astype(int)
+    return Withheld(basis, positions, labels, verdicts[:, 3:].astype(np.float32), laplace, supervised)
 
 
 def _verdicts(work: Workspace, problem: Problem, last: Round, rows: np.ndarray) -> np.ndarray:
-    """Return each row's confidence and label, and the labels that Laplace learning and kernel ridge give it."""
-    ours = last.confidence.get()[rows], last.labels.get()[rows]
-    return np.column_stack([*ours, _laplace(work, problem, rows), _supervised(work, problem, rows)])
+    """Return for each row its label, those of Laplace learning and of kernel ridge, and its top probabilities."""
+    scores = last.scores
+    top = take(work, lambda block: scores[block].probabilities.get()[:, :FEWEST_KEPT], problem.dataset.bounds, rows)
+    others = _laplace(work, problem, rows), _supervised(work, problem, rows)
+    labels = np.where(last.labels.get()[rows] >= 0, last.labels.get()[rows], problem.hops.nearest_seed[rows])
+    own = problem.real_seeds()[rows]  # an audit row can be a copy of a seed
+    return np.column_stack([*(np.where((own < 0) | (each == NOT_RUN), each, own) for each in (labels, *others)), top])
 
 
 def _laplace(work: Workspace, problem: Problem, rows: np.ndarray) -> np.ndarray:
@@ -85,7 +113,7 @@ def _supervised(work: Workspace, problem: Problem, rows: np.ndarray) -> np.ndarr
     if not problem.dataset.names:
         return np.full(len(rows), NOT_RUN)
     recipe, features = problem.recipe.ridge, problem.dataset.features
-    seeds = draw(np.flatnonzero(problem.seeds >= 0), problem.random_keys(), recipe.most_seeds)
+    seeds = draw(np.flatnonzero(problem.seeds >= 0), problem.keys, recipe.most_seeds)
     points = take(work, lambda block: features[block].get(), problem.dataset.bounds, np.append(seeds, rows))
     ridge = fit_ridge(points[: len(seeds)], problem.seeds[seeds], np.ones(len(seeds)), problem.classes, recipe)
     return ridge(points[len(seeds) :]).argmax(1)

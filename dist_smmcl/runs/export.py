@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from dist_smmcl.cluster.blocks import spans
-from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
-from dist_smmcl.runs.record import Run, Status
+from dist_smmcl.runs.acceptance import accepted_rows
+from dist_smmcl.runs.record import Run
 from dist_smmcl.runs.rows import Rows
 
 TOP_CLASSES = 3
@@ -18,8 +18,8 @@ CHUNK_ROWS = 1 << 18
 
 def table_chunks(run: Run, min_precision: float | None = None) -> Iterator[pa.RecordBatch]:
     """Yield `id,label,confidence,status,round,support`, the runners-up, the views' weights, `audit` and `accepted`."""
-    threshold = None if min_precision is None else acceptance_threshold(run, min_precision)
     rows, views = Rows(run), list(run.dataset.view_weights())
+    accepted = None if min_precision is None else rows.is_seed | accepted_rows(rows, min_precision)
     classes = np.concatenate([block.classes.get()[:, :TOP_CLASSES].copy() for block in run.scores])
     probabilities = np.concatenate([block.probabilities.get()[:, :TOP_CLASSES].copy() for block in run.scores])
     weights = np.concatenate([block.get() for block in run.view_weights]) if views else np.zeros((run.dataset.size, 0))
@@ -40,8 +40,8 @@ def table_chunks(run: Run, min_precision: float | None = None) -> Iterator[pa.Re
         }
         columns |= {f"weight_{name}": column.round(3) for name, column in zip(views, weights[at].T, strict=True)}
         columns["audit"] = audit[at]
-        if threshold is not None:
-            columns["accepted"] = accepted(rows.status[chunk], first["confidence"], threshold)
+        if accepted is not None:
+            columns["accepted"] = accepted[chunk]
         yield arrow.record_batch(columns)
 
 
@@ -54,14 +54,3 @@ def label_columns(
         for suffix, codes, likelihood in zip(("", "_2", "_3"), classes.T, probabilities.T, strict=False)
     )
     return first, {name: column for columns in others for name, column in columns.items()}
-
-
-def acceptance_threshold(run: Run, min_precision: float) -> float:
-    """Return the confidence from which inferred rows can be accepted."""
-    if not 0 < min_precision < 1:
-        raise InputError(f"min_precision is {min_precision}. Give a share between 0 and 1, such as 0.95.")
-    return np.inf if run.estimate is None else run.estimate.threshold(min_precision)
-
-
-def accepted(status: np.ndarray, confidence: np.ndarray, threshold: float) -> np.ndarray:
-    return (status == Status.SEED) | (status == Status.INFERRED) & (confidence >= threshold)

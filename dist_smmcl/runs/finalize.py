@@ -1,6 +1,6 @@
 """From the last round to the record of a run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from msgspec import structs
@@ -9,13 +9,21 @@ from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.loop import Round
 from dist_smmcl.curriculum.methods import Solved
+from dist_smmcl.dataset.choice import Deciders
+from dist_smmcl.learners.calibration import Calibration
 from dist_smmcl.learners.priors import Priors
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.scores import Scores, normalised
-from dist_smmcl.learners.support import hedged, measure_support
-from dist_smmcl.runs.estimate import estimate_accuracy
+from dist_smmcl.learners.support import Support, measure_support
+from dist_smmcl.runs.accuracy import Accuracy, Estimate
+from dist_smmcl.runs.choices import describe_choices
+from dist_smmcl.runs.confidence import calibrate
+from dist_smmcl.runs.estimate import NOT_RUN, Withheld, on_audit, on_seeds
 from dist_smmcl.runs.record import Run, Status
-from dist_smmcl.store import ArrayWriter, Held, Ref
+from dist_smmcl.store import ArrayWriter, Ref
+
+MEASURED_SEEDS = 0.15
+"""Up to this share of seeds, wrong ones move the collection's accuracy too little to matter beside an audit's error."""
 
 
 @dataclass(frozen=True)
@@ -43,67 +51,142 @@ def finalize_run(
     problem: Problem,
     solved: Solved,
     known: Known,
+    deciders: Deciders,
     priors: Priors | None,
     writer: ArrayWriter,
 ) -> Run:
     """Return the run: seeds keep their labels, unreached rows get none, and every other row has one."""
-    taught, support = known.taught.astype(np.int16), measure_support(work, problem)
-    last = solved.last
-    calibrated = solved.validation is not None
-    if calibrated and len(known.audit):  # the audit is ranked by the confidence that is published
-        confidence = hedged(last.confidence.get(), support, len(taught), problem.recipe.support)
-        last = structs.replace(last, confidence=Held(confidence))
+    last, validation, originals = solved.last, solved.validation, problem.originals
+    support = measure_support(work, problem, last.labels.get())
+    withheld = None
+    if len(known.audit):
+        withheld = on_audit(work, problem, last, known.audit)
+    elif validation is not None:
+        withheld = on_seeds(work, problem, validation)
+    answers, right = _marked(problem, known, withheld, deciders)
+    calibration = None if validation is None else calibrate(work, problem, last, validation, support, withheld, right)
     status = np.full(problem.dataset.size, Status.INFERRED, np.int8)
-    status[problem.hops.nearest_seed < 0] = Status.UNREACHED
+    status[problem.hops.nearest_seed[originals] < 0] = Status.UNREACHED
     status[known.labels >= 0] = Status.SEED
-    answers = known.renumbered(known.labels[known.audit])
+    taught = known.taught.astype(np.int16)
     return Run(
         key=key,
         settings=problem.settings,
         dataset=problem.dataset,
         classes=known.names,
-        scores=_final_scores(work, problem, last, known, support if calibrated else None, writer),
+        scores=_final_scores(work, problem, last, known, support, calibration, writer),
         status=writer.put(status),
-        rounds=writer.put(_rounds(last, status)),
-        support=writer.put(support),
+        rounds=writer.put(_rounds(last, originals, status)),
+        support=writer.put(support.values[originals]),
         audit=writer.put(known.audit),
         audited=None if known.audited is None else writer.put(known.audited),
         view_weights=_view_weights(work, problem, last, writer),
         graphs={graph.name: graph.quality for graph in problem.graphs.all},
         history=solved.history,
-        estimate=estimate_accuracy(work, problem, replace(solved, last=last), known.audit, answers, writer),
+        estimate=None
+        if withheld is None
+        else _estimate(problem, known, withheld, answers, right, support, calibration, writer),
         seconds=work.seconds,
+        calibration=calibration,
+        choices=describe_choices(problem, validation, [known.names[code] for code in taught]) if validation else "",
         priors=None if priors is None else priors.written(writer),
         inductive_model=last.inductive_model and structs.replace(last.inductive_model, classes=writer.put(taught)),
     )
 
 
-def _final_scores(
-    work: Workspace, problem: Problem, last: Round, known: Known, support: np.ndarray | None, writer: ArrayWriter
-) -> list[Scores]:
-    """Return the scores with the run's class numbers, hedged by the `support` if that is given."""
-    taught, recipe = known.taught.astype(np.int16), problem.recipe.support
+def _marked(
+    problem: Problem, known: Known, withheld: Withheld | None, deciders: Deciders
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the true classes of the withheld rows, as the run numbers them, and which rows were given those."""
+    if withheld is None:
+        return np.zeros(0, int), np.zeros(0, bool)
+    rows = withheld.positions
+    answers = known.labels[rows] if withheld.basis == "audit" else known.taught[problem.seeds[rows]]
+    right = (withheld.labels == known.renumbered(answers)) & (withheld.labels >= 0)
+    _, ours, theirs = np.intersect1d(rows, deciders.positions, return_indices=True)
+    right[ours] = deciders.right[theirs]
+    return answers, right
 
-    def finalize(scores: Scores, labels: np.ndarray, nearest_seed: np.ndarray, support: np.ndarray | None) -> Scores:
-        classes, probabilities = taught[scores.classes.get()], scores.probabilities.get().copy()
-        if support is not None:
-            probabilities = hedged(probabilities, support, len(taught), recipe)
+
+def _estimate(
+    problem: Problem,
+    known: Known,
+    withheld: Withheld,
+    answers: np.ndarray,
+    right: np.ndarray,
+    support: Support,
+    calibration: Calibration | None,
+    writer: ArrayWriter,
+) -> Estimate:
+    top, wanted, unmeasured = withheld.probabilities, known.renumbered(answers), []
+    if calibration is not None:
+        values = support.values.copy()
+        values[support.withheld] = support.withheld_values
+        top = calibration(top, values[problem.originals[withheld.positions]], problem.classes)
+    laplace, supervised = (
+        None if NOT_RUN in labels else Accuracy.of((labels == wanted) & (wanted >= 0))
+        for labels in (withheld.laplace, withheld.supervised)
+    )
+    if (seeds := (known.labels >= 0).sum() - len(known.audit)) > MEASURED_SEEDS * len(known.labels):
+        unmeasured.append(f"the {seeds:,} seeds, which are written as given")
+    if known.audited is not None and not known.audited.all():
+        unmeasured.append(f"the {(~known.audited).sum():,} rows that came or changed after it was drawn")
+    labels = np.append(known.taught, -1)[withheld.labels]
+    return Estimate(
+        basis=withheld.basis,
+        rows=len(right),
+        accuracy=Accuracy.of(right),
+        laplace=laplace,
+        supervised=supervised,
+        right=writer.put(right),
+        confidence=writer.put(top[:, 0]),
+        answers=writer.put(answers),
+        labels=writer.put(np.where(right, answers, np.where(labels == answers, -1, labels))),
+        unmeasured=", nor of ".join(unmeasured),
+    )
+
+
+def _final_scores(
+    work: Workspace,
+    problem: Problem,
+    last: Round,
+    known: Known,
+    support: Support,
+    calibration: Calibration | None,
+    writer: ArrayWriter,
+) -> list[Scores]:
+    """Return the calibrated scores, with the run's class numbers. A copy has those of its original."""
+    taught, count, real_seeds = known.taught.astype(np.int16), len(known.taught), problem.real_seeds()
+
+    def finalize(scores: Scores, vectors: tuple[np.ndarray, ...]) -> Scores:
+        originals, labels, nearest_seed, support, original_seeds = vectors
+        classes, probabilities = taught[scores.classes.get()[originals]], scores.probabilities.get()[originals]
         far = np.flatnonzero((nearest_seed >= 0) & (probabilities[:, 0] == 0))  # CG stopped before any label arrived
-        seeds = np.flatnonzero(labels >= 0)
+        if calibration is not None:
+            probabilities = calibration(probabilities, support, count)
         probabilities[nearest_seed < 0] = 0
-        _put_first(classes, probabilities, far, taught[nearest_seed[far]], 0.5 + 0.5 / len(taught), len(taught))
-        _put_first(classes, probabilities, seeds, labels[seeds], 1.0, len(taught))
+        _put_first(classes, probabilities, far, taught[nearest_seed[far]], 0.5 + 0.5 / count, count)
+        # A copy of a seed has two witnesses: that seed, and the learners.
+        copies = np.flatnonzero((original_seeds >= 0) & (labels < 0))
+        theirs = taught[original_seeds[copies]]
+        learned = (probabilities[copies] * (classes[copies] == theirs[:, None])).sum(1, keepdims=True)
+        _put_first(classes, probabilities, copies, theirs, (1 + learned) / 2, count)
+        seeds = np.flatnonzero(labels >= 0)
+        _put_first(classes, probabilities, seeds, labels[seeds], 1.0, count)
         return Scores(writer.put(classes), writer.put(probabilities.astype(np.float32)))
 
-    blocks = spans(problem.dataset.bounds)
-    vectors = known.labels, problem.hops.nearest_seed, support
-    parts = [[None if vector is None else vector[rows] for rows in blocks] for vector in vectors]
-    return work.map(finalize, last.scores, *parts)
+    parts = []
+    for rows in spans(problem.dataset.bounds):
+        own = problem.originals[rows]
+        parts.append(
+            (own - rows.start, known.labels[rows], problem.hops.nearest_seed[own], support.values[own], real_seeds[own])
+        )
+    return work.map(finalize, last.scores, parts)
 
 
-def _rounds(last: Round, status: np.ndarray) -> np.ndarray:
+def _rounds(last: Round, originals: np.ndarray, status: np.ndarray) -> np.ndarray:
     """Return the round that admitted each row. One that none admitted comes after the last."""
-    admitted = last.admitted.get()
+    admitted = last.admitted.get()[originals]
     rounds = np.where(admitted < 0, last.number + 1, np.maximum(admitted, 1))
     rounds[status == Status.SEED] = 0
     rounds[status == Status.UNREACHED] = -1
@@ -129,9 +212,14 @@ def _view_weights(work: Workspace, problem: Problem, last: Round, writer: ArrayW
 
 
 def _put_first(
-    classes: np.ndarray, probabilities: np.ndarray, rows: np.ndarray, labels: np.ndarray, probability: float, count: int
+    classes: np.ndarray,
+    probabilities: np.ndarray,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    probability: float | np.ndarray,
+    count: int,
 ) -> None:
     """Give `rows` these labels with `probability`, and share the rest evenly among the other classes."""
     classes[rows] = np.where(classes[rows] == labels[:, None], classes[rows, :1], classes[rows])
     classes[rows, 0], probabilities[rows] = labels, (1 - probability) / (count - 1)
-    probabilities[rows, 0] = probability
+    probabilities[rows, :1] = probability

@@ -13,6 +13,7 @@ from dist_smmcl.graph.neighbours import affordable_probes, probe_cells
 from dist_smmcl.graph.weights import gaussian_weights
 from dist_smmcl.io import Collection, arrow
 from dist_smmcl.learners.scores import normalised, spread
+from dist_smmcl.learners.support import closeness, mean_distance
 from dist_smmcl.linalg.nearest import Nearest
 from dist_smmcl.linalg.nystrom import PLAIN
 from dist_smmcl.linalg.top import top_columns
@@ -22,10 +23,11 @@ from dist_smmcl.runs.record import STATUSES, Run, Status
 CHUNK_VALUES = 1 << 24
 
 
-def predict_probabilities(run: Run, rows: Collection) -> Iterator[np.ndarray]:
-    """Yield (rows, classes) in batches, given the run's views of features. A row with no labelled neighbour is zero."""
+def predict_probabilities(run: Run, rows: Collection) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield probabilities (rows, classes) and support, in chunks. A row with no labelled neighbour is zero."""
     if run.adaptation is not None:
-        yield run.adaptation.probabilities(rows)
+        probabilities = run.adaptation.probabilities(rows)
+        yield probabilities, probabilities.any(1).astype(np.float32)
         return
     dataset, recipe = run.dataset, run.settings.recipe
     assert isinstance(dataset, Dataset)
@@ -40,26 +42,33 @@ def predict_probabilities(run: Run, rows: Collection) -> Iterator[np.ndarray]:
     ):
         # In float32, a matrix product's rounding would make a row's result depend on the rest of its batch.
         points = dataset.joining.apply([view[chunk].astype(float) for view in reduced], present[chunk])
-        neighbours, squared = _neighbours(run, dataset, points)
-        votes = _vote(
-            run, neighbours, gaussian_weights(squared, recipe.graph.decay) * present[chunk].any(1, keepdims=True)
-        )
-        yield votes if run.inductive_model is None else run.inductive_model.probabilities(points, votes)
+        neighbours, squared, plain = _neighbours(run, dataset, points)
+        weights = gaussian_weights(squared, recipe.graph.decay) * present[chunk].any(1, keepdims=True)
+        probabilities = _vote(run, neighbours, weights)
+        support = (normalised(weights) * run.support.get()[neighbours]).sum(1)
+        if (model := run.inductive_model) is not None:
+            probabilities = model.probabilities(points, probabilities)
+            if run.calibration is not None:
+                support *= closeness(plain, run.calibration.far)
+                probabilities = run.calibration(probabilities, support, len(run.classes))
+        yield probabilities, support.astype(np.float32)
 
 
 def prediction_chunks(run: Run, rows: Collection) -> Iterator[pa.RecordBatch]:
-    """Yield `id,label,confidence,status` and the runners-up."""
+    """Yield `id,label,confidence,status,support` and the runners-up."""
     names, statuses, start = arrow.from_strings(run.classes), arrow.from_strings(STATUSES), 0
-    for probabilities in predict_probabilities(run, rows):
+    for probabilities, support in predict_probabilities(run, rows):
         chunk = slice(start, start := start + len(probabilities))
         first, others = label_columns(*top_columns(probabilities, min(TOP_CLASSES, len(names))), names)
         status = np.where(probabilities.any(1), Status.INFERRED, Status.UNREACHED)
         ids = np.arange(chunk.start, chunk.stop) if rows.ids is None else rows.ids[chunk]
-        yield arrow.record_batch({"id": ids, **first, "status": arrow.named(status, statuses), **others})
+        yield arrow.record_batch(
+            {"id": ids, **first, "status": arrow.named(status, statuses), "support": support, **others}
+        )
 
 
-def _neighbours(run: Run, dataset: Dataset, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the positions and squared distances of the nearest rows, under the metric of the run's last round."""
+def _neighbours(run: Run, dataset: Dataset, points: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the nearest rows and their squared distances under the run's last metric, and a mean plain distance."""
     index, count, recipe = dataset.index(), run.settings.n_neighbors, run.settings.recipe.graph
     metric = PLAIN if run.inductive_model is None else run.inductive_model.metric.get()
     candidates = count if metric.projection is None else recipe.candidates_per_neighbour * count
@@ -75,7 +84,7 @@ def _neighbours(run: Run, dataset: Dataset, points: np.ndarray) -> tuple[np.ndar
             squared.ravel()[edges] = pair_distances(
                 own, theirs, edges // squared.shape[1], place, 0, np.ones(own.shape[1])
             )
-    return closest(found.ids, squared, count)
+    return *closest(found.ids, squared, count), mean_distance(found.squared, count)
 
 
 def _vote(run: Run, neighbours: np.ndarray, weights: np.ndarray) -> np.ndarray:

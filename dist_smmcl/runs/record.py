@@ -11,6 +11,7 @@ from dist_smmcl.curriculum.loop import Summary
 from dist_smmcl.dataset.adjacency import Quality
 from dist_smmcl.dataset.record import Dataset, RowIndex
 from dist_smmcl.dataset.reduction import Reduction
+from dist_smmcl.learners.calibration import Calibration
 from dist_smmcl.learners.inductive import InductiveModel
 from dist_smmcl.learners.priors import Priors
 from dist_smmcl.learners.scores import Scores
@@ -57,6 +58,11 @@ class Run(Struct, frozen=True):
     """Those that the user gave, summing to 1."""
     audited: Ref | None = None
     """Which positions the audit can speak for, if not all: the others came or changed after it was drawn."""
+    calibration: Calibration | None = None
+    choices: str = ""
+    """What the default chose from the data, in words."""
+    description: list[str] = []
+    """What the input was read as."""
     stages: list[str] = []
     """The commits that a later run on these rows can reuse, and that pruning therefore keeps."""
     published: float = 0.0

@@ -16,7 +16,7 @@ from dist_smmcl.graph.hops import components
 from dist_smmcl.learners.ensemble import Ensemble
 from dist_smmcl.learners.folds import Split, cross_validate, make_folds
 from dist_smmcl.learners.problem import Problem, without
-from dist_smmcl.learners.validation import Validation, score_withheld
+from dist_smmcl.learners.validation import Validation, score_rows
 from dist_smmcl.runs.record import Run, Status
 from dist_smmcl.store import ArrayWriter, Ref, fingerprint
 
@@ -49,10 +49,10 @@ class Trial(Struct, frozen=True):
 def judge_seeds(work: Workspace, run: Run) -> Verdicts:
     def build(writer: ArrayWriter) -> Verdicts:
         problem, taught, validation = _default_problem(work, run)
-        fusion, seeds = validation.fusion, np.flatnonzero(problem.seeds >= 0)
+        fusion, labels = validation.fusion, training_seeds(run)
 
         def judge(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-            probabilities = fusion.probabilities(dict(zip(fusion.weights, scores.astype(float), strict=True))) + 1e-300
+            probabilities = fusion.probabilities(dict(zip(names, scores.astype(float), strict=True))) + 1e-300
             given = np.arange(len(labels)), labels
             own = probabilities[given]
             probabilities[given] = 0
@@ -60,18 +60,26 @@ def judge_seeds(work: Workspace, run: Run) -> Verdicts:
 
         def predict(splits: list[Split]) -> list[np.ndarray]:
             with work.scratch() as scratch:
-                trainings = [validation.training(split.seeds) for split in splits]
-                fitted = ensemble.fit(trainings, ensemble.geometry(None, scratch), scratch)
-                return score_withheld(work, fitted, splits, problem.seeds, judge)
+                trainings = [validation.training(problem, split.seeds) for split in splits]
+                fitted = ensemble.fit(trainings, ensemble.geometry(None, scratch), scratch, fusion.weights)
+                return score_rows(work, fitted, [split.withheld for split in splits], problem.seeds, judge)
 
-        suspicion, rival = np.full(len(seeds), np.nan, np.float32), np.full(len(seeds), -1, np.int16)
+        suspicion, rival = np.full(len(labels), np.nan, np.float32), np.full(len(labels), -1, np.int16)
         with work.scratch() as kept, work.timed("suspects"):
             ensemble = Ensemble(work, problem, kept)
+            names = [name for name in ensemble.learners if name in fusion.weights]
             if folds := make_folds(problem, FOLDS, complete=True):
                 odds, rivals = cross_validate(problem, folds, predict, at_once=1).T
-                checked = np.searchsorted(seeds, np.concatenate(folds))
+                checked = np.concatenate(folds)
                 suspicion[checked] = odds
                 rival[checked] = taught[rivals.astype(int)]
+        # A copy shares the verdict on the seed that stands for it, unless it contradicts that one.
+        seeds, judged = np.flatnonzero(labels >= 0), np.arange(len(labels))
+        judged[problem.near_copies[0]] = problem.near_copies[1]
+        judged = judged[problem.originals[seeds]]
+        contradicts = labels[seeds] != taught[problem.seeds[judged]]
+        suspicion = np.where(contradicts, np.nan_to_num(-suspicion[judged]), suspicion[judged])
+        rival = np.where(contradicts, taught[problem.seeds[judged]], rival[judged])
         return Verdicts(writer.put(seeds), writer.put(suspicion), writer.put(rival))
 
     return work.stage("verdicts", fingerprint(run.key), Verdicts, build)
@@ -90,7 +98,10 @@ def try_teachers(work: Workspace, run: Run) -> Trial:
         difficulty, wrong = np.zeros(0), np.zeros(0, bool)
         with work.timed("teachers"):
             if len(audit) and run.estimate is not None:
-                difficulty, wrong = _first_round(work, problem, validation, audit)[:, 0], ~run.estimate.right.get()
+                difficulty, wrong = (
+                    _first_round(work, problem, validation, problem.originals[audit])[:, 0],
+                    ~run.estimate.right.get(),
+                )
             elif folds := make_folds(problem, FOLDS):
                 difficulty, labels = cross_validate(problem, folds, predict, at_once=1).T
                 wrong = labels != problem.seeds[np.concatenate(folds)]

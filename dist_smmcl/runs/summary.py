@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from dist_smmcl.runs.export import acceptance_threshold, accepted
+from dist_smmcl.runs.acceptance import accepted_rows, enough_audit
 from dist_smmcl.runs.record import Run
+from dist_smmcl.runs.rows import Rows
 
 
 def summarise(run: Run, min_precision: float | None = None) -> str:
@@ -21,14 +22,24 @@ def summarise(run: Run, min_precision: float | None = None) -> str:
             lines.append(
                 f"Neighbours of {name}: recall {quality.recall:.3f}, {quality.stretch:.1%} further than the true ones"
             )
+    if run.choices:
+        lines.append(f"Chosen: {run.choices}")
     if weights := run.dataset.view_weights():
         lines.append("View weights: " + ", ".join(f"{name} {weight:.2f}" for name, weight in weights.items()))
     if run.estimate is not None:
         lines.append(run.estimate.describe())
     if min_precision is not None:
-        confidence = np.concatenate([block.probabilities.get()[:, 0].copy() for block in run.scores])
-        count = accepted(run.status.get(), confidence, acceptance_threshold(run, min_precision)).sum() - seeds
+        rows = Rows(run)
+        count = accepted_rows(rows, min_precision).sum()
         lines.append(f"{count:,} inferred rows are accepted at a precision of {min_precision:.1%}")
-        if run.estimate is None or run.estimate.basis != "audit":
+        if not count and inferred:
+            size = enough_audit(rows.confidence[rows.inferred], min_precision)
+            advice = (
+                f"A new random audit of about {size:,} rows should be enough: `suggest --audit {size}`." if size else ""
+            )
+            lines.append(
+                "  " + (advice or "No audit is likely to change that, since too few rows are sure. Add seeds.")
+            )
+        elif run.estimate is None or run.estimate.basis != "audit":
             lines.append("  That bound holds only if the seeds are a random sample. Mark a random audit to be sure.")
     return "\n".join(lines)

@@ -35,9 +35,9 @@ def test_the_weights_are_the_most_probable_ones_whatever_the_learners_order():
 def test_known_shares_are_met_and_unlike_seeds_are_ignored():
     classes = np.argsort(-SCORES["good"], 1)
     top, shares = np.take_along_axis(SCORES["good"], classes, 1), np.array([0.7, 0.1, 0.1, 0.1])
-    bias = class_bias(classes, top, np.ones(4), shares, Recipe().fusion)
+    bias = class_bias(classes, top, np.ones(200), np.ones(4), shares, Recipe().fusion)
     np.testing.assert_allclose(softmax(SCORES["good"] + bias, 1).mean(0), shares, atol=1 / 200)
-    assert np.abs(class_bias(classes, top, shares * 100, None, Recipe().fusion)).max() < 1e-3
+    assert np.abs(class_bias(classes, top, np.ones(200), shares * 100, None, Recipe().fusion)).max() < 1e-3
 
 
 def test_blocks_are_fused_as_one_dense_matrix_would_be():
@@ -46,7 +46,7 @@ def test_blocks_are_fused_as_one_dense_matrix_would_be():
         ensemble, writer = Ensemble(work, problem, ArrayWriter()), ArrayWriter()
         (models,) = ensemble.fit([TrainingLabels.of_seeds(problem.seeds)], ensemble.geometry(None, writer), writer)
         fusion = Fusion({name: 1.0 + number for number, name in enumerate(sorted(models.by_name))}, 0.7)
-        fused, bias = fuse_scores(work, problem, models, fusion, True, writer)
+        fused, bias = fuse_scores(work, problem, models, fusion, None, True, writer)
     scores = np.concatenate([each for block in range(len(fused)) for _, each, _ in models.score(block)], 1)
     logits = sum(fusion.weights[name] * each for name, each in zip(models.by_name, scores, strict=True)) + bias
     np.testing.assert_allclose(np.vstack([block.dense(3) for block in fused]), softmax(0.7 * logits, 1), atol=1e-9)

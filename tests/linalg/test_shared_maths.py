@@ -45,4 +45,6 @@ def test_em_finds_the_shares_of_a_mixture():
     rng = np.random.default_rng(0)
     values = rng.normal(size=5000) + 2 * (rng.random(5000) < 0.8)
     likelihoods = np.exp(-np.square(values[:, None] - [0, 2]) / 2)
-    np.testing.assert_allclose(ShareCorrection(likelihoods, np.full(2, 0.5)).estimated(1, 50), [0.2, 0.8], atol=0.02)
+    np.testing.assert_allclose(
+        ShareCorrection(likelihoods, np.full(2, 0.5), np.ones(5000)).estimated(1, 50), [0.2, 0.8], atol=0.02
+    )

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from dist_smmcl.io.formats.matrices import matrix_of
 from dist_smmcl.io.formats.sheets import Sheet
-from dist_smmcl.io.formats.tables import BATCH_ROWS, Table, TypedTable
-from dist_smmcl.io.locations import Location, Spec
+from dist_smmcl.io.formats.tables import BATCH_ROWS, TypedTable
+from dist_smmcl.io.locations import Location
 from dist_smmcl.io.views import Reader
 
 # A row group often has a million rows and tasks ask for a few thousand, so the latest groups are kept decoded.
@@ -97,13 +97,6 @@ class ParquetReader:
                 pieces.append(matrix_of(sheet, self.shape[1]))
                 start += len(batch)
         return np.concatenate(pieces)
-
-
-def open_parquet(location: Location) -> Table:
-    """Open a Parquet file, or a folder of them."""
-    from dist_smmcl.io.formats.opening import open_table
-
-    return open_table(Spec(None, location, ()))
 
 
 @contextmanager

@@ -12,7 +12,6 @@ import pyarrow as pa
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
 from dist_smmcl.io.formats.formulas import unprotect
-from dist_smmcl.io.locations import Location, Spec
 
 type Place = Callable[[int], str]
 
@@ -53,14 +52,6 @@ class Sheet:
             if blank.any():
                 blank &= arrow.is_blank(self.text(name))
         return self.keep(~blank)
-
-
-def read_sheet(location: Location) -> Sheet:
-    """Read a table whole."""
-    from dist_smmcl.io.formats.opening import open_table
-
-    table = open_table(Spec(None, location, ()))
-    return table.sheet(table.names)
 
 
 def concatenated(sheets: Sequence[Sheet]) -> Sheet:

@@ -12,9 +12,11 @@ import pyarrow as pa
 
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.io.output import write_page
+from dist_smmcl.runs.acceptance import accepted_rows
 from dist_smmcl.runs.listing import listing
 from dist_smmcl.runs.record import Run
 from dist_smmcl.runs.report import charts
+from dist_smmcl.runs.report.confusions import class_scores, commonest_confusions
 from dist_smmcl.runs.report.landscape import draw_map, find_seedless, sample_points
 from dist_smmcl.runs.review import Trial, Verdicts
 from dist_smmcl.runs.rows import Rows
@@ -48,15 +50,13 @@ def make_report(
         "counts": {"seeds": seeds - len(run.audit.get()), "inferred": inferred, "unreached": unreached},
         "audit": len(run.audit.get()),
         "classes": _classes(rows),
+        "confusions": commonest_confusions(run),
         "curriculum": charts.curriculum(rows),
         "admm": charts.admm(run.history),
     }
     if estimate is not None:
         page["precision"] = charts.precision(estimate, rows.confidence[rows.inferred])
-        page["acceptable"] = {
-            precision: int((rows.confidence[rows.inferred] >= estimate.threshold(precision)).sum())
-            for precision in PRECISIONS
-        }
+        page["acceptable"] = {precision: int(accepted_rows(rows, precision).sum()) for precision in PRECISIONS}
     if review is not None:
         verdicts, page["trial"] = review
         page["difficulty"] = charts.difficulty(page["trial"])
@@ -86,7 +86,14 @@ def _classes(rows: Rows) -> list[dict[str, Any]]:
     names, inferred = rows.run.classes, rows.labels[rows.inferred]
     seeds, counts = (np.bincount(labels, minlength=len(names)) for labels in (rows.labels[rows.is_seed], inferred))
     confidence = np.bincount(inferred, rows.confidence[rows.inferred], len(names)) / np.maximum(counts, 1)
+    scores = class_scores(rows.run)
     return [
-        {"name": names[each], "seeds": seeds[each], "rows": seeds[each] + counts[each], "confidence": confidence[each]}
+        scores[each]
+        | {
+            "name": names[each],
+            "seeds": seeds[each],
+            "rows": seeds[each] + counts[each],
+            "confidence": confidence[each],
+        }
         for each in np.argsort(-seeds - counts, kind="stable")
     ]

@@ -1,4 +1,4 @@
-"""Affine maps from rows to class scores. Every classifier here is one, so blends and chains of them are one too."""
+"""Affine maps from rows to class scores. Blends and chains of them are affine too."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,0 +1,82 @@
+"""Calibrating the default's confidence to the accuracy that withheld rows and a relabelling lead one to expect."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dist_smmcl.cluster.blocks import take
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.curriculum.auto import AutoParts
+from dist_smmcl.curriculum.loop import Round
+from dist_smmcl.learners.calibration import Calibration, fit_seeded_chance, power_for
+from dist_smmcl.learners.ensemble import Ensemble
+from dist_smmcl.learners.problem import Problem
+from dist_smmcl.learners.scores import FEWEST_KEPT
+from dist_smmcl.learners.support import Support
+from dist_smmcl.learners.validation import Validation
+from dist_smmcl.runs.estimate import Withheld
+
+
+def calibrate(
+    work: Workspace,
+    problem: Problem,
+    last: Round,
+    validation: Validation,
+    support: Support,
+    withheld: Withheld | None,
+    right: np.ndarray,
+) -> Calibration:
+    """`right` says which of the `withheld` rows were labelled rightly."""
+    recipe, scores = problem.recipe.confidence, last.scores
+    rows = problem.sample(recipe.rows)
+    seeded = fit_seeded_chance(support.withheld_values, support.values[rows], problem.recipe.support)
+    calibration = Calibration(1.0, seeded.tolist(), support.far)
+    if not len(rows):
+        return calibration
+    top = take(work, lambda block: scores[block].probabilities.get()[:, :FEWEST_KEPT], problem.dataset.bounds, rows)
+    chances = calibration.seeded_chance(support.values[rows])
+    weights = problem.copies[rows] * chances
+    per_class = max((problem.distinct_seeds() >= 0).sum() / problem.classes, 1)
+
+    # Each estimate is of the accuracy on rows of seeded classes, and weighs as much as so many rows.
+    confidence = np.average(top[:, 0], weights=weights)
+    estimates = [(confidence, recipe.confidence_rows)]
+    if withheld is not None and withheld.basis == "audit":
+        seeded_rows = calibration.seeded_chance(support.values[problem.originals[withheld.positions]]).sum()
+        estimates.append((min(right.sum() / seeded_rows, 1), len(right)))
+    elif withheld is not None:
+        surer = max(confidence - withheld.probabilities[:, 0].mean(), 0)
+        gain = recipe.earned_share * surer + recipe.gain_of_all_seeds * (1 - right.mean()) / per_class
+        estimates.append((min(right.mean() + gain, 1), len(right)))
+    if len(right) < recipe.enough_withheld:
+        agreement = _agreement(work, problem, last, validation, rows, weights)
+        estimates.append((agreement ** (1 + per_class**-recipe.agreement_decay), recipe.agreement_rows))
+    values, counts = np.transpose(estimates)
+    accuracy = min(np.average(values, weights=counts), max(confidence, 1 - 1 / counts.sum()))
+    return Calibration(power_for(top, weights, problem.classes, accuracy), calibration.seeded, support.far)
+
+
+def _agreement(
+    work: Workspace, problem: Problem, last: Round, validation: Validation, rows: np.ndarray, weights: np.ndarray
+) -> float:
+    """Return the share of the `rows` that keep their labels when other rows, as labelled now, replace the seeds.
+
+    That needs no true labels. It errs on the high side, since the new seeds repeat the run's own mistakes.
+    """
+    labels, counts = last.labels.get(), np.maximum(problem.seed_counts(), 1)
+    free = np.flatnonzero((labels >= 0) & (problem.real_seeds() < 0))
+    free = free[np.lexsort((problem.keys[free], labels[free]))]
+    turns = (np.arange(len(free)) - np.searchsorted(labels[free], labels[free])) // counts[labels[free]]
+    kept, counted = 0.0, 0.0
+    for turn in range(problem.recipe.confidence.relabellings):
+        seeds, drawn = np.full(len(labels), -1, np.int16), free[turns == turn]
+        seeds[drawn] = labels[drawn]
+        lacking = ~np.isin(problem.seeds, labels[drawn]) & (problem.seeds >= 0)  # a class with too few rows
+        seeds[lacking] = problem.seeds[lacking]
+        with work.scratch() as scratch:
+            ensemble = Ensemble(work, replace(problem, seeds=seeds, prior_weights=None), scratch)
+            again = AutoParts(ensemble, validation, (1.0,)).begin(scratch).labels.get()[rows]
+        inferred = weights * (seeds[rows] < 0)
+        kept += inferred @ (again == labels[rows])
+        counted += inferred.sum()
+    return (kept + 0.5) / (counted + 1)
