@@ -12,6 +12,7 @@ from dist_smmcl.dataset.reduction import Reduction
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, Features, as_collection
 from dist_smmcl.io.batches import matched
+from dist_smmcl.io.cells import cells_of
 from dist_smmcl.io.in_memory import feature_names, index_of, labels_of
 from dist_smmcl.io.markers import usual_markers
 
@@ -20,7 +21,7 @@ def new_rows(X: Any, reductions: Sequence[Reduction], columns: Sequence[Sequence
     """Return the views of `X`. One matrix may hold them side by side, as pipelines and `ParallelPostFit` pass them."""
     rows, ends = as_collection(X), [0, *accumulate(each.input_width for each in reductions)]
     whole = rows.views[0].as_features or rows.views[0]
-    if len(reductions) < 2 or len(rows.views) > 1 or whole.shape[1] != ends[-1]:
+    if len(reductions) < 2 or len(rows.views) > 1 or cells_of(whole) or whole.shape[1] != ends[-1]:
         return rows
     names = [name for own in columns for name in own]
     if len(set(names)) == ends[-1]:

@@ -37,6 +37,8 @@ class Workspace:
         """What the job's input was read as."""
         self.notes: list[str] = []
         """What the user is told when the job is done."""
+        self.kept: dict[str, Any] = {}
+        """By their keys, the records of stages that several steps of the job ask for."""
         self._stage, self._submitted, self._done, self._lock = "", 0, 0, threading.Lock()
         engine.threads, engine.cache_bytes = plan.threads, plan.cache_bytes
 

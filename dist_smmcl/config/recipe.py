@@ -11,6 +11,30 @@ ALGORITHM_VERSION = 4
 """Raise it with any change of code that can change a label, so that no store's earlier work is reused or resumed."""
 
 
+class EncoderRecipe(Struct, frozen=True):
+    table_rows: int = 100_000
+    """Enough rows for the means and the commonest categories to settle."""
+    categories: int = 100
+    """A column's commonest categories get a column each. Rarer ones would seldom meet a seed."""
+    cycle_radius: float = 0.5
+    """Of a date's circles for the day, the week and the year. All three then weigh about as much as one z-score."""
+    text_rows: int = 20_000
+    terms: int = 30_000
+    """A column keeps its commonest words in so many rows, and as many parts, so that the basis fits in a task."""
+    part_lengths: tuple[int, int] = (3, 4)
+    """In characters: long enough to mean something, and short enough to be shared by a word's forms."""
+    characters: int = 4000
+    """Of a text, in which words are counted. Its beginning says what it is about, and this bounds a block's memory."""
+    text_model: str = "Xenova/all-MiniLM-L6-v2"
+    """Small enough for a laptop's processor, and trained so that cosines compare sentences."""
+    tokens: int = 256
+    """What that model reads of a text by its authors' settings."""
+    image_model: str = "timm/vit_small_patch14_dinov2.lvd142m"
+    """Trained without labels, so that its neighbours do not depend on ImageNet's classes."""
+    image_side: int = 224
+    """The usual size in training. Images of no more than half of it are seen at half, for a quarter of the work."""
+
+
 class ScalingRecipe(Struct, frozen=True):
     square_roots: bool = True
     """Counts and histograms spread in proportion to their size, which a square root evens out."""
@@ -325,6 +349,7 @@ class Recipe(Struct, frozen=True):
     0.5
     """
 
+    encoders: EncoderRecipe = EncoderRecipe()
     scaling: ScalingRecipe = ScalingRecipe()
     joining: JoiningRecipe = JoiningRecipe()
     choice: ChoiceRecipe = ChoiceRecipe()

@@ -1,5 +1,6 @@
 """The one configuration that the estimator, the command line and job files all validate into."""
 
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -23,6 +24,10 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     n_neighbors: Annotated[int, _doc("neighbours per row", ge=1, le=200)] = 10
     scaling: Annotated[Literal["auto", "none"], _doc("scale each view by its kind, or keep its distances")] = "auto"
     dimensions: Annotated[int, _doc("wider views are reduced to this many columns", ge=1, le=4096)] = 128
+    text_model: Annotated[
+        str, _doc("the ONNX sentence model: a hub name, a folder, or none for words alone", min_length=1, title="NAME")
+    ] = "auto"
+    image_model: Annotated[str, _doc("the timm model: a hub name or a folder", min_length=1, title="NAME")] = "auto"
     view_weights: Annotated[
         dict[str, Annotated[float, Meta(ge=0, le=1e6)]],
         _doc("a view's weight, in place of the chosen one; others then weigh 1", title="VIEW=WEIGHT"),
@@ -70,6 +75,7 @@ def make_settings(**given: Any) -> Settings:
     given = {
         name: value.item() if hasattr(value, "item") else value for name, value in given.items() if value is not None
     }
+    given = {name: str(value) if isinstance(value, PurePath) else value for name, value in given.items()}
     try:
         asked = msgspec.convert(given, Settings)
     except msgspec.ValidationError as error:

@@ -29,6 +29,10 @@ class Change:
     def size(self) -> int:
         return max(len(self.remaining), int(self.numbers.max(initial=0)) + 1)
 
+    def kept(self) -> np.ndarray:
+        """Return the stored number of each row afterwards, or -1 for one that is added."""
+        return np.pad(self.remaining, (0, self.size - len(self.remaining)), constant_values=-1)
+
     def ids(self) -> pa.Array | None:
         if (stored := self.dataset.ids()) is None:
             return None

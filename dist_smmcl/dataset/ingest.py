@@ -12,10 +12,11 @@ from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.cells import fit_cells, sample_size
 from dist_smmcl.dataset.given import given_graph
 from dist_smmcl.dataset.joining import Joining, fit_joining
-from dist_smmcl.dataset.record import Batch, Dataset, Segment, id_arrays
+from dist_smmcl.dataset.record import Dataset, Segment, id_arrays
 from dist_smmcl.dataset.reduction import Reduction, fit_reduction
 from dist_smmcl.dataset.sample import Sample, read_sample, sample_by_content
-from dist_smmcl.dataset.scan import Part, Scan, batch_key, collection_digests, read_pieces, scan_all
+from dist_smmcl.dataset.scan import Part, Scan, batch_of, collection_digests, read_pieces, scan_all
+from dist_smmcl.encoders.stage import encode, encoder_keys, inputs_of, refuse_raw
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, View
 from dist_smmcl.linalg.nearest import nearest
@@ -27,6 +28,7 @@ SAMPLE_VALUES = 1 << 26
 
 def ingest(work: Workspace, collection: Collection, settings: Settings) -> Dataset:
     """Return the data set for these views: from the store if their content is there, else built and committed."""
+    collection = encode(work, collection, settings)
     with work.scratch() as scratch:
         return ingest_scanned(work, collection, scan_all(work, collection, work.plan.blocks, scratch), settings)
 
@@ -34,7 +36,7 @@ def ingest(work: Workspace, collection: Collection, settings: Settings) -> Datas
 def ingest_scanned(work: Workspace, collection: Collection, scans: Sequence[Scan], settings: Settings) -> Dataset:
     """Do the same for views that have been scanned in the plan's blocks."""
     size, blocks = collection.size, work.plan.blocks
-    views = [each.key for each in scans]
+    views = [each.key for each in scans] + encoder_keys(inputs_of(collection))
     algorithm = fingerprint(settings.recipe)
     key = fingerprint(algorithm, views, digest(*id_arrays(collection.ids)), blocks, reduction_settings(settings))
 
@@ -55,9 +57,10 @@ def ingest_scanned(work: Workspace, collection: Collection, scans: Sequence[Scan
             centroids=centroids,
             segments=[],
             given=[],
-            batches=[Batch(batch_key(views, collection.ids), size, blocks, list(collection.files))],
+            batches=[batch_of(collection, scans, blocks)],
             id_arrays=list(map(writer.put, id_arrays(collection.ids))),
             column_names=[list(each.view.columns) for each in featured],
+            inputs=inputs_of(collection),
         )
         segment = reduce_rows(work, featured, empty, cuts, np.arange(size, dtype=np.int32), blocks, writer)
         # Later stages work with positions, and another machine's rounding can order the rows differently.
@@ -181,6 +184,7 @@ def block_readers(
 
 def reduce_whole(view: View, reduction: Reduction, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Return a view's reduced rows at their places among `size` rows, and a mask of the rows that have it."""
+    refuse_raw(view)
     full, present = np.zeros((size, reduction.width), reduction.factors.get().dtype), np.zeros(size, bool)
     places = np.arange(view.shape[0]) if view.rows is None else view.rows
     for values, has in read_pieces(view):

@@ -13,6 +13,7 @@ from dist_smmcl.dataset.adjacency import Adjacency
 from dist_smmcl.dataset.cells import Index
 from dist_smmcl.dataset.joining import Joining
 from dist_smmcl.dataset.reduction import Reduction
+from dist_smmcl.encoders.record import Input
 from dist_smmcl.io import Collection
 from dist_smmcl.io.batches import matched
 from dist_smmcl.linalg.row_digests import mix, random_keys
@@ -105,6 +106,8 @@ class Dataset(Struct, frozen=True, tag_field="kind", tag="dataset"):
     ingested: Dataset | None = None
     """The data set as it was ingested, if the seeds have changed which views are muted."""
     appended: Appended | None = None
+    inputs: list[Input] = []
+    """The views as they came, with their encoders. Empty if none was encoded."""
 
     @property
     def bounds(self) -> list[int]:
@@ -180,7 +183,10 @@ class Dataset(Struct, frozen=True, tag_field="kind", tag="dataset"):
         return read_ids(self.id_arrays) if self.id_arrays else None
 
     def matched(self, rows: Collection) -> Collection:
-        """Return new rows with their views and columns arranged as these were."""
+        """Return new rows with their views and columns arranged as these were when they came."""
+        if inputs := self.inputs:
+            names, widths = [each.name for each in inputs], [each.width for each in inputs]
+            return matched(rows, names, widths, [each.columns for each in inputs])
         return matched(rows, self.names, [each.input_width for each in self.reductions], self.column_names)
 
 

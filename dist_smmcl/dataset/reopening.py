@@ -9,6 +9,7 @@ from dist_smmcl.dataset.matching import UNKNOWN, by_content, digests_by_row
 from dist_smmcl.dataset.record import Batch, Dataset
 from dist_smmcl.dataset.scan import collection_digests, content_key, scan_all
 from dist_smmcl.dataset.subset import subset
+from dist_smmcl.encoders.stage import Encoded, replay
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, open_collection
 from dist_smmcl.io.batches import cut, stack
@@ -23,7 +24,7 @@ def reopened(work: Workspace, dataset: Dataset, last: Collection) -> Collection:
     for batch in reversed(dataset.batches):
         if not len(missing):
             break
-        rows = last if batch is dataset.batches[-1] else _opened(dataset, batch)
+        rows = last if batch is dataset.batches[-1] else _opened(work, dataset, batch)
         if rows is None:
             suspects += batch.files
             continue
@@ -50,12 +51,12 @@ def reopened(work: Workspace, dataset: Dataset, last: Collection) -> Collection:
     for view in whole.views:
         places = order if view.rows is None else order[view.rows]
         views.append(replace(view, rows=None if np.array_equal(places, np.arange(len(order))) else places))
-    return replace(whole, views=views, ids=dataset.ids())
+    return Encoded(views, whole.size, dataset.ids(), inputs=dataset.inputs)
 
 
-def _opened(dataset: Dataset, batch: Batch) -> Collection | None:
+def _opened(work: Workspace, dataset: Dataset, batch: Batch) -> Collection | None:
     try:
-        return dataset.matched(open_collection(batch.files))
+        return replay(work, dataset.inputs, dataset.matched(open_collection(batch.files)))
     except InputError:
         return None
 

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from dist_smmcl.cluster.blocks import even_bounds, spans
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.dataset.record import id_arrays
+from dist_smmcl.dataset.record import Batch, id_arrays
+from dist_smmcl.encoders.stage import Encoded, refuse_raw
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, View
 from dist_smmcl.io.values import Block
@@ -51,6 +52,7 @@ class Scan:
 
 def scan(work: Workspace, view: View, size: int, blocks: int, writer: ArrayWriter) -> Scan:
     """Read a view once. `size` is the number of all the collection's rows."""
+    refuse_raw(view)
     rows, shares = _placement(view, size, blocks)
     parts = [view.part(share.start, share.stop) for share in shares]
     places = [share if rows is None else rows[share] for share in shares]
@@ -84,6 +86,13 @@ def collection_digests(scans: Sequence[Scan], size: int) -> np.ndarray:
 
 def batch_key(view_keys: Sequence[str], ids: pa.Array | None) -> str:
     return content_hash(view_keys, digest(*id_arrays(ids)))
+
+
+def batch_of(rows: Collection, scans: Sequence[Scan], blocks: int) -> Batch:
+    """Return the record of rows that were scanned in `blocks` parts. Encoded rows are known by their raw cells."""
+    if isinstance(rows, Encoded) and rows.raw is not None:
+        return Batch(content_key(rows.raw, blocks), rows.size, blocks, list(rows.files))
+    return Batch(batch_key([each.key for each in scans], rows.ids), rows.size, blocks, list(rows.files))
 
 
 def content_key(collection: Collection, blocks: int, map_parts: Callable[..., Iterable[Any]] = map) -> str:

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from dist_smmcl.dataset.scan import READ_VALUES
 from dist_smmcl.io import Collection, Reader, View, arrow
+from dist_smmcl.io.cells import cells_of
 from dist_smmcl.io.values import Block
 
 
@@ -24,9 +25,14 @@ def _renumbered(view: View, numbers: np.ndarray, size: int) -> View:
     own = np.flatnonzero(numbers >= 0)
     if not len(own):  # a view needs a row, so it gets one that is marked as missing
         first = np.zeros(1, np.int64)
-        return replace(view, reader=_Rows(view.reader, first), rows=first, mask=np.zeros(1, bool))
+        return replace(view, reader=_taken(view, first), rows=first, mask=np.zeros(1, bool))
     rows = None if np.array_equal(numbers[own], np.arange(size)) else numbers[own]
-    return replace(view, reader=_Rows(view.reader, own), rows=rows, mask=None if view.mask is None else view.mask[own])
+    return replace(view, reader=_taken(view, own), rows=rows, mask=None if view.mask is None else view.mask[own])
+
+
+def _taken(view: View, rows: np.ndarray) -> Reader:
+    cells = cells_of(view)
+    return _Rows(view.reader, rows) if cells is None else cells.take(rows)
 
 
 @dataclass(frozen=True)

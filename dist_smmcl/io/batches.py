@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_smmcl.errors import InputError
+from dist_smmcl.io.cells import cells_of
 from dist_smmcl.io.collection import Collection
 from dist_smmcl.io.locations import listed
 from dist_smmcl.io.stacking import StackedReader
@@ -149,6 +150,8 @@ def _in_order(view: View, columns: Sequence[str], model: str) -> View:
             "Columns are matched by name: rename them, or leave one out by adding '#-NAME' to the path. To match them "
             "by their order, add '#by-position', or in Python give an array."
         )
+    if (cells := cells_of(view)) is not None:
+        return replace(view, reader=cells.renamed({name: name for name in columns}), columns=tuple(columns))
     place = {name: number for number, name in enumerate(view.columns)}
     return replace(view, reader=_Permuted(view.reader, [place[name] for name in columns]), columns=tuple(columns))
 

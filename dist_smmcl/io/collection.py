@@ -10,6 +10,7 @@ import pyarrow as pa
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow, limits
 from dist_smmcl.io.array_views import open_array_views
+from dist_smmcl.io.cells import cells_of
 from dist_smmcl.io.graphs import declared_graph, graph_of_edges, recognised_graph
 from dist_smmcl.io.ids import as_numbers, find_rows
 from dist_smmcl.io.locations import ARRAY_FORMATS, Spec, listed, quoted, reading
@@ -59,7 +60,17 @@ def open_collection(
     )
 
 
-def describe_view(view: View) -> str:
+def describe_views(views: Sequence[View]) -> list[str]:
+    lines = []
+    for view in views:
+        if (cells := cells_of(view)) is None:
+            lines.append(_describe_numbers(view))
+        else:
+            lines += [f"view {view.name!r}: to be encoded", *(f"  {line}" for line in cells.describe())]
+    return lines
+
+
+def _describe_numbers(view: View) -> str:
     if view.is_graph:
         return f"view {view.name!r}: a graph" + (
             ", by its look (for features: #as-features)" if view.as_features else ""
@@ -75,7 +86,7 @@ def _described(file: OpenedFile, views: list[View]) -> list[str]:
         head = f"{len(first.weights):,} edges"
     else:
         head = f"{(views[0].as_features or views[0]).shape[0]:,} rows, {describe_key(file.key)}"
-    return [f"{file.spec.origin}: {head}", *(f"  {line}" for line in (*map(describe_view, views), *file.remarks))]
+    return [f"{file.spec.origin}: {head}", *(f"  {line}" for line in (*describe_views(views), *file.remarks))]
 
 
 def open_file(argument: str, is_graph: bool, id_column: str = "", labels: Sequence[str] = ()) -> OpenedFile:
@@ -239,7 +250,7 @@ def _place(opened: OpenedView, rows: np.ndarray | None, size: int) -> View:
     view = replace(opened.view, rows=None if is_in_order else rows)
     if view.is_graph:
         return declared_graph(view, size)
-    if opened.may_be_graph and (graph := recognised_graph(view, size)):
+    if opened.may_be_graph and not cells_of(view) and (graph := recognised_graph(view, size)):
         return graph
     limit = limits.MAX_SPARSE_WIDTH if view.sparse else limits.MAX_DENSE_WIDTH
     limits.enforce(view.origin, view.shape[1], limit, "columns", "Reduce the view, or check that it is not transposed.")

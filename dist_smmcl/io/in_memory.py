@@ -9,9 +9,17 @@ import numpy as np
 from scipy import sparse
 
 from dist_smmcl.errors import InputError
-from dist_smmcl.io.collection import Collection, describe_view, join
+from dist_smmcl.io.collection import Collection, describe_views, join
 from dist_smmcl.io.formats.tables import MemoryTable
-from dist_smmcl.io.frames import embedding_columns, feature_columns, is_frame, is_pandas, shared_index
+from dist_smmcl.io.frames import (
+    embedding_columns,
+    feature_columns,
+    frame_cells,
+    is_frame,
+    is_pandas,
+    needs_encoding,
+    shared_index,
+)
 from dist_smmcl.io.markers import find_markers
 from dist_smmcl.io.opened import OpenedView
 from dist_smmcl.io.readers import Array, reader_of
@@ -48,6 +56,8 @@ class Features:
     ----------
     matrix : array-like or sparse matrix of shape (n_samples, n_features)
         The view.
+    kinds : dict, default=None
+        For a DataFrame, what some of its columns are to be taken for: "number", "category", "date", "text" or "image".
 
     Examples
     --------
@@ -59,6 +69,7 @@ class Features:
     """
 
     matrix: Any
+    kinds: Mapping[str, str] | None = None
 
 
 def as_collection(X: Any, name: str = "X") -> Collection:
@@ -69,7 +80,7 @@ def as_collection(X: Any, name: str = "X") -> Collection:
     for number, (key, origin, view) in enumerate(_arguments(X, name)):
         opened_views += _opened(view, key or f"view{number}", origin, remarks)
     collection = join(opened_views)
-    lines = (*map(describe_view, collection.views), *remarks)
+    lines = (*describe_views(collection.views), *remarks)
     return replace(collection, description=(f"{name}: {collection.size:,} rows", *(f"  {line}" for line in lines)))
 
 
@@ -150,7 +161,7 @@ def _is_matrix(item: Any) -> bool:
 def _opened(view: Any, name: str, origin: str, remarks: list[str]) -> list[OpenedView]:
     """Return an argument's views: one, or one for each column of embeddings."""
     data = _unwrapped(view)
-    if is_pandas(data) and data.ndim == 1 and embedding_columns(data.to_frame()):
+    if is_pandas(data) and data.ndim == 1 and data.dtype.kind == "O":  # embeddings, text or paths
         data = data.to_frame()
     if not is_frame(data):
         return [_opened_matrix(view, data, name, origin)]
@@ -171,6 +182,13 @@ def _opened(view: Any, name: str, origin: str, remarks: list[str]) -> list[Opene
 
 
 def _opened_matrix(view: Any, data: Any, name: str, origin: str) -> OpenedView:
+    told = (view.kinds or {}) if isinstance(view, Features) else {}
+    if told and not is_frame(data):
+        raise InputError(f"{origin}: has no named columns to give kinds to. Give a DataFrame.")
+    if is_frame(data) and not isinstance(view, Graph) and (told or needs_encoding(data)):
+        cells = frame_cells(data, told, origin)
+        names = tuple(cells.columns)
+        return OpenedView(View(name, origin, cells, columns=names, unasked=() if isinstance(view, Features) else names))
     array = _as_array(data, origin)
     if len(array.shape) < 2:
         raise InputError(

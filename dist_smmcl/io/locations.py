@@ -27,6 +27,8 @@ _FORMATS = {
 ARRAY_FORMATS = ("npy", "npz", "zarr", "hdf5", "matlab")
 AS_FEATURES, NO_ID, BY_POSITION, BY_NUMBER = "as-features", "no-id", "by-position", "by-number"
 _FLAGS = (AS_FEATURES, NO_ID, BY_POSITION, BY_NUMBER, "header", "no-header")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif")
+COLUMN_KINDS = ("number", "category", "date", "text", "image")
 _LONGEST_QUOTE = 60
 
 
@@ -100,6 +102,14 @@ class Location:
         filesystem, path = self.filesystem()
         return not self.path.startswith("http") and bool(filesystem.isdir(path))
 
+    def folder(self) -> Location | None:
+        """Return where the relative paths in this table start. A DataFrame has no such place."""
+        if self.frame is not None:
+            return None
+        if self.is_pattern:
+            return Location.of(self.root)
+        return self if self.is_folder() else Location.of(self.path.partition("?")[0].rpartition("/")[0] or "/")
+
     def child(self, name: str) -> Location:
         return Location(f"{self.path.rstrip('/')}/{name}", f"{self.origin.rstrip('/')}/{name}")
 
@@ -139,6 +149,8 @@ class Location:
         """Return the kind of file, by its suffix; or of folder, by what it holds."""
         if self.frame is not None:
             return "arrow"
+        if self.file_name.lower().endswith(IMAGE_SUFFIXES):
+            return "image"
         kind = format_by_name(self.file_name)
         if kind in ARRAY_FORMATS or (kind and not self.is_folder()):
             return kind
@@ -188,6 +200,8 @@ class Spec:
     """The words after '#' that say how to read the file, such as `header`."""
     key: str | None = None
     """The id column, if `id=NAME` names it."""
+    kinds: tuple[tuple[str, str], ...] = ()
+    """Names or wildcards of columns, each with the kind that `NAME:KIND` gives it."""
 
     @classmethod
     def parse(cls, text: str) -> Spec:
@@ -202,8 +216,10 @@ class Spec:
             text, _, selector = text.rpartition("#")
         terms = [term.strip() for term in selector.split(",") if term.strip()]
         key = next((term[3:] for term in terms if term.startswith("id=")), None)
-        columns = tuple(term for term in terms if term not in _FLAGS and not term.startswith("id="))
-        return cls(name, Location.of(text), columns, frozenset(terms) & frozenset(_FLAGS), key)
+        typed = [term for term in terms if ":" in term and term.rpartition(":")[2] in COLUMN_KINDS]
+        kinds = tuple(term.rpartition(":")[::2] for term in typed)
+        columns = tuple(term for term in terms if term not in (*_FLAGS, *typed) and not term.startswith("id="))
+        return cls(name, Location.of(text), columns, frozenset(terms) & frozenset(_FLAGS), key, kinds)
 
     @property
     def origin(self) -> str:
@@ -232,7 +248,8 @@ class Spec:
 
     def portable(self) -> str:
         """Return the argument with an absolute path, and without credentials."""
-        terms = ",".join([*self.selector, *sorted(self.flags), *([] if self.key is None else [f"id={self.key}"])])
+        key = [] if self.key is None else [f"id={self.key}"]
+        terms = ",".join([*self.selector, *map(":".join, self.kinds), *sorted(self.flags), *key])
         path = self.location.path if self.location.is_local else self.origin
         return (f"{self.name}=" if self.name else "") + path + (f"#{terms}" if terms else "")
 
@@ -240,6 +257,10 @@ class Spec:
         """Return the names that the selector asks for, in its order."""
         found = [self._find(term, names) for term in self.selector if not term.startswith("-")]
         return list(dict.fromkeys(name for group in found for name in group))
+
+    def told_kinds(self, names: Sequence[str]) -> dict[str, str]:
+        """Return the kinds that the selector gives to columns. A later term overrides an earlier one."""
+        return {name: kind for term, kind in self.kinds for name in self._find(term, names)}
 
     def excluded(self, names: Sequence[str]) -> set[str]:
         """Return the names that the selector leaves out."""

@@ -6,7 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from dist_smmcl.errors import InputError
+from dist_smmcl.io import arrow
+from dist_smmcl.io.cells import cells_of
 from dist_smmcl.io.collection import Collection
+from dist_smmcl.io.kinds import Kind
 from dist_smmcl.io.locations import quoted
 from dist_smmcl.io.seed_files import Entries
 from dist_smmcl.io.seeds import Seeds
@@ -30,9 +33,14 @@ def refuse_unordered(collection: Collection, files: Sequence[Entries]) -> None:
 
 
 def discrete_columns(view: View) -> np.ndarray:
-    """Return the columns that were not asked for by name and begin with whole numbers, as class codes would."""
+    """Return the columns that were not asked for by name and begin with whole numbers or text, as classes would."""
     if view.is_graph or view.sparse or not any(view.unasked):
         return np.zeros(0, int)
+    if (cells := cells_of(view)) is not None:
+        numbers = cells.converted(dict.fromkeys(cells.of_kind(Kind.NUMBER), Kind.NUMBER))[:_GLANCE_ROWS]
+        names = {name for name in numbers.column_names if not (arrow.to_numpy(numbers[name]) % 1 > 0).any()}
+        names.update(cells.of_kind(Kind.CATEGORY, Kind.TEXT))
+        return np.flatnonzero([name in names for name in view.unasked])
     values = np.asarray(view.read(0, _GLANCE_ROWS)[0])
     return np.flatnonzero((values == np.round(values)).all(axis=0) & np.array(view.unasked, bool))
 

@@ -2,25 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
-
-import pyarrow as pa
 
 from dist_smmcl.errors import InputError
-from dist_smmcl.io.formats.matrices import is_embedding, is_numeric
+from dist_smmcl.io.formats.matrices import is_embedding
 from dist_smmcl.io.formats.tables import Table
 from dist_smmcl.io.ids import is_index_column
+from dist_smmcl.io.kinds import Kind, is_scalar
 from dist_smmcl.io.locations import Spec, listed, quoted
 
 LABEL_COLUMNS = ("label", "labels", "class")
 BESIDE = "beside embeddings"
-
-
-class Kind(StrEnum):
-    """How columns become a view. Each column of embeddings is a view, and all columns of numbers are one."""
-
-    EMBEDDING = "embedding"
-    NUMBERS = "numbers"
 
 
 @dataclass(frozen=True)
@@ -28,22 +19,24 @@ class Roles:
     """Every column of a table is its key, a feature of some kind, or left out for a reason."""
 
     key: str | None
-    kinds: dict[str, Kind]
+    embeddings: list[str]
+    """Each is a view."""
+    scalars: list[str]
+    """Together they are one view of numbers, or else are encoded."""
+    told: dict[str, Kind]
+    """The kinds that the user gave to some of those."""
     left_out: dict[str, str]
-
-    def of_kind(self, kind: Kind) -> list[str]:
-        return [name for name, own in self.kinds.items() if own == kind]
 
 
 def assign_roles(spec: Spec, table: Table, key: str | None, row_numbers: Sequence[str] = ()) -> Roles:
     chosen, excluded = spec.chosen(table.names), spec.excluded(table.names)
-    named = set(spec.selector)
+    named = {*spec.selector, *(term for term, _ in spec.kinds)}
     has_embeddings = any(is_embedding(kind) for name, kind in table.types.items() if name not in excluded)
 
     def reason_against(name: str) -> str:
         if name in excluded:
             return "as asked"
-        if chosen and name not in chosen_names:
+        if chosen and name not in chosen_names and name not in named:
             return "as not selected"
         if name in named:
             return ""
@@ -56,12 +49,15 @@ def assign_roles(spec: Spec, table: Table, key: str | None, row_numbers: Sequenc
         return BESIDE if has_embeddings and not chosen and not is_embedding(table.types[name]) else ""
 
     chosen_names = set(chosen)
-    reasons = {name: reason_against(name) for name in table.names if name != key}
-    features = [name for name in chosen or table.names if reasons.get(name) == ""]
+    reasons = {name: reason_against(name) for name in table.names if name != key or name in dict(spec.kinds)}
+    features = [name for name in dict.fromkeys([*chosen, *table.names]) if reasons.get(name) == ""]
     if not features:
         raise InputError(f"{spec.origin}: has no feature columns, only {listed(table.names)}. Is it the seeds table?")
-    kinds = {name: _kind(table, name) for name in features}
-    return Roles(key, kinds, {name: reason for name, reason in reasons.items() if reason})
+    embeddings = [name for name in features if is_embedding(table.types[name])]
+    scalars = [name for name in features if not is_embedding(table.types[name])]
+    refuse_unusable(table, scalars)
+    told = {name: Kind(kind) for name, kind in spec.told_kinds(table.names).items() if name in scalars}
+    return Roles(key, embeddings, scalars, told, {name: reason for name, reason in reasons.items() if reason})
 
 
 def reason_by_name(name: str) -> str:
@@ -88,14 +84,11 @@ def describe_left_out(left_out: Mapping[str, str], used: Sequence[str]) -> list[
     return lines
 
 
-def _kind(table: Table, name: str) -> Kind:
-    kind = table.types[name]
-    if is_embedding(kind):
-        return Kind.EMBEDDING
-    if is_numeric(kind) or table.is_text or name in table.partitions:
-        return Kind.NUMBERS
-    holds = "no values" if pa.types.is_null(kind) else f"{str(kind)[:60]}, not numbers"
-    raise InputError(
-        f"{table.origin}: column {quoted(name)} holds {holds}. Leave it out by adding '#-{name}' to the path; or, if "
-        f"it names the rows, give --id {name}."
-    )
+def refuse_unusable(table: Table, names: Sequence[str]) -> None:
+    """Stop at a column that no encoder takes."""
+    for name in names:
+        if not is_scalar(table.types[name]):
+            raise InputError(
+                f"{table.origin}: column {quoted(name)} holds {str(table.types[name])[:60]}, which is no number, date "
+                f"or text. Convert it, or leave it out by adding '#-{name}' to the path."
+            )

@@ -25,7 +25,8 @@ def validate(block: Block, place: Place, *, is_graph: bool = False) -> tuple[Blo
         if isinstance(block, np.ndarray):
             present = np.asarray(~np.isnan(block).all(axis=1))
             block = np.where(present[:, None], block, 0)
-        remedy = "Give a finite number; if the row lacks this view, leave the whole row empty (NaN)."
+        remedy = "Give a finite number; if the row lacks this view, leave the whole row empty (NaN). "
+        remedy += "Gaps are filled in only in a DataFrame or a table; for NaN in Parquet, add '#*:number' to the path."
         values = _stored(block)
         _refuse(block, ~np.isfinite(values), place, f"cannot be used. {remedy}")
         _refuse(block, np.abs(values) > np.float64(_LARGEST), place, "is too large for float32. Rescale the column.")

@@ -8,6 +8,7 @@ import pyarrow as pa
 from dist_smmcl.cluster.blocks import by_block, spans
 from dist_smmcl.dataset.ingest import reduce_whole
 from dist_smmcl.dataset.record import Dataset
+from dist_smmcl.encoders.stage import replay
 from dist_smmcl.graph.distances import closest, pair_distances
 from dist_smmcl.graph.neighbours import affordable_probes, probe_cells
 from dist_smmcl.graph.weights import gaussian_weights
@@ -31,7 +32,7 @@ def predict_probabilities(run: Run, rows: Collection) -> Iterator[tuple[np.ndarr
         return
     dataset, recipe = run.dataset, run.settings.recipe
     assert isinstance(dataset, Dataset)
-    views = dataset.matched(rows).views
+    views = replay(None, dataset.inputs, dataset.matched(rows)).views
     reduced, masks = zip(
         *(reduce_whole(*each, rows.size) for each in zip(views, dataset.reductions, strict=True)), strict=True
     )

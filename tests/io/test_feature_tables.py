@@ -40,7 +40,8 @@ def test_ordinary_forms_give_the_clean_result(text, write, values):
     ("text", "message"),
     [
         (CLEAN + "\n8,1\n", "line 5: has 2 cells"),
-        (CLEAN + "8,,1\n", "line 4, column 'height': a missing value"),
+        (CLEAN + "8,,1\n9,inf,1\n", "line 5, column 'height': inf"),
+        (CLEAN + "8,,1\nTotal,1.25,24\n", "line 5.*totals"),
         (CLEAN + "8,inf,1\n", "line 4, column 'height': inf"),
         (CLEAN + "8,1e39,1\n", "line 4.*too large"),
         (CLEAN + "8,tall,1\n", "line 4, column 'height': 'tall'.*#-height"),

@@ -95,8 +95,8 @@ def test_embeddings_of_any_type(column, matrix, values):
 
 
 def test_a_wrong_type_is_named_in_a_short_message():
-    pq.write_table(pa.table({"id": [0, 1], "label": [["a", "b"], ["a"]], "note": ["x" * 9000] * 2}), "t.parquet")
-    pd.DataFrame({"f": [1, 2], "note": ["x" * 9000] * 2}).to_csv("t.csv")
+    pq.write_table(pa.table({"id": [0, 1], "label": [["a", "b"], ["a"]], "note": [["x" * 9000]] * 2}), "t.parquet")
+    pd.DataFrame({"f": [1, 2, 3], "note": [4, 5, "x" * 9000]}).to_csv("t.csv")
     for read, cause in [
         (lambda: read_seeds(["t.parquet"], 2, None), "list"),
         (lambda: open_collection(["t.parquet"]), "string"),

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
+from dist_smmcl.io.formats.image_folders import is_image
 from dist_smmcl.io.formats.sheets import Sheet
 from dist_smmcl.io.formats.tables import Table
 from dist_smmcl.io.locations import Location, format_by_name, listed, natural_order, reading
@@ -20,7 +21,7 @@ _LOGS = {"_delta_log/": "a Delta Lake", ".hoodie/": "a Hudi", ".metadata.json": 
 
 
 def parts_in(folder: Location) -> tuple[list[Location], list[str]]:
-    """Return the files of a folder's table, and the names of the stray ones."""
+    """Return the files of a folder's table, and the names of the stray ones. A folder of images has only strays."""
     filesystem, root = folder.filesystem()
     found = filesystem.find(root, detail=True)
     sizes = {path[len(root) :].lstrip("/"): info["size"] for path, info in found.items()}
@@ -34,9 +35,11 @@ def parts_in(folder: Location) -> tuple[list[Location], list[str]]:
     for kind in ("parquet", "arrow", "jsonl", "text"):
         if parts := [folder.child(name) for name in kinds if kinds[name] == kind]:
             return parts, [name for name in names if kinds.get(name) != kind]
+    if any(map(is_image, names)):
+        return [], names
     raise InputError(
-        f"{folder.origin}: holds no Parquet, Arrow, JSON Lines or CSV files. Check that writing has finished, or name "
-        f"its files by a pattern such as '{folder.origin.rstrip('/')}/*.npy'."
+        f"{folder.origin}: holds no Parquet, Arrow, JSON Lines or CSV files, and no images. Check that writing has "
+        f"finished, or name its files by a pattern such as '{folder.origin.rstrip('/')}/*.npy'."
     )
 
 
@@ -67,6 +70,9 @@ class StackedTable(Table):
         filled = (sheet for sheet in chain([first], sheets) if len(sheet))
         yield next(filled, first)
         yield from filled
+
+    def may_have_nulls(self, names: Sequence[str]) -> bool:
+        return any(part.may_have_nulls(names) for part in self._parts())
 
     def reader(self, names: Sequence[str], width: int) -> Reader:
         if set(names) & set(self.partitions):

@@ -11,9 +11,13 @@ from dist_smmcl.io import arrow
 from dist_smmcl.io.formats.sheets import Place, Sheet
 from dist_smmcl.io.locations import quoted
 
-_MISSING = r"(?i)^(|na|n/a|#n/a|null|none)$"
-_NUMBER = r"(?i)^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
+MISSING = r"(?i)^(|na|n/a|#n/a|null|none)$"
+NUMBER = r"(?i)^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+
+
+class NotNumbers(InputError):
+    """A table is not just complete numbers."""
 
 
 class NumberParser:
@@ -73,12 +77,13 @@ def _has_point(text: pa.Array) -> bool:
 
 def _tidied(sheet: Sheet, name: str) -> pa.Array:
     text = pc.replace_substring(pc.utf8_trim_whitespace(sheet.text(name)), "−", "-")
-    text = pc.if_else(pc.match_substring_regex(text, _MISSING), arrow.from_strings(["nan"])[0], text)
+    text = pc.if_else(pc.match_substring_regex(text, MISSING), arrow.from_strings(["nan"])[0], text)
     text = pc.replace_substring_regex(pc.replace_substring_regex(text, "(?i)^true$", "1"), "(?i)^false$", "0")
-    if not (is_number := arrow.matches(text, _NUMBER)).all():
+    if not (is_number := arrow.matches(text, NUMBER)).all():
         row = int(is_number.argmin())
-        raise InputError(
+        raise NotNumbers(
             f"{sheet.place(row)}, column {name!r}: {quoted(text[row].as_py())} is not a plain number. Correct it; or "
-            f"leave the column out by adding '#-{name}' to the path; or, if it names the rows, give --id {name}."
+            f"leave the column out by adding '#-{name}' to the path; or add '#{name}:category'; "
+            f"or, if it names the rows, give --id {name}."
         )
     return text

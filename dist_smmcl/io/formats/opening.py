@@ -5,6 +5,7 @@ from dist_smmcl.io.formats.arrow_files import open_arrow, open_json_lines
 from dist_smmcl.io.formats.containers import VectorTable, open_arrays
 from dist_smmcl.io.formats.delimited import DelimitedTable
 from dist_smmcl.io.formats.folders import StackedTable, parts_in
+from dist_smmcl.io.formats.image_folders import ImageTable, is_image
 from dist_smmcl.io.formats.tables import MemoryTable, Table
 from dist_smmcl.io.formats.workbooks import open_workbook
 from dist_smmcl.io.locations import ARRAY_FORMATS, Location, Spec, format_by_name
@@ -17,13 +18,20 @@ def open_table(spec: Spec) -> Table:
         return MemoryTable.of_frame(location.origin, location.frame)
     if location.is_pattern:
         files = location.matches()
+        if any(is_image(file.file_name) for file in files):
+            return ImageTable(location.origin, [file.path.removeprefix(location.root) for file in files])
         if any(file.format() in ARRAY_FORMATS for file in files):
             raise InputError(f"{spec.origin}: matches files that are not tables. Narrow the pattern.")
         return StackedTable(location, files, [], lambda file: open_table(spec.at(file)))
     if location.format() in ARRAY_FORMATS:
         return VectorTable(location.origin, open_arrays(location))
     if location.is_folder():
-        return StackedTable(location, *parts_in(location), lambda file: _open_file(file, spec.header))
+        parts, strays = parts_in(location)
+        if not parts:
+            return ImageTable(location.origin, strays)
+        return StackedTable(location, parts, strays, lambda file: _open_file(file, spec.header))
+    if is_image(location.file_name):
+        return ImageTable(location.origin, [location.file_name])
     return _open_file(location, spec.header)
 
 

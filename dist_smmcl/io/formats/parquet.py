@@ -46,6 +46,16 @@ class ParquetTable(TypedTable):
             for group in self._groups:
                 yield from file.iter_batches(rows, [group.number], names, use_threads=False)
 
+    def may_have_nulls(self, names: Sequence[str]) -> bool:
+        wanted = set(names)
+        with _open(self._location) as file:
+            for group in self._groups:
+                chunks = file.metadata.row_group(group.number)
+                for chunk in map(chunks.column, range(chunks.num_columns)):
+                    if chunk.path_in_schema in wanted and (not chunk.is_stats_set or chunk.statistics.null_count != 0):
+                        return True
+        return False
+
     def reader(self, names: Sequence[str], width: int) -> Reader:
         if self.row_labels is not None and self.index in names:
             return super().reader(names, width)

@@ -50,6 +50,10 @@ class Table(ABC):
         """Read some columns whole."""
         return concatenated(list(self.batches(names)))
 
+    def may_have_nulls(self, names: Sequence[str]) -> bool:
+        """Whether these columns have to be read to rule out gaps."""
+        return True
+
     def width(self, name: str) -> int:
         """Return the length of the embeddings in a column."""
         for batch in chain([self.head([name])], self.batches([name])):
