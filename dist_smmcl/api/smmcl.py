@@ -46,6 +46,10 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         Scale each view by its kind ("auto"), or keep its distances.
     dimensions : int, default=None
         Wider views are reduced to this many columns (128).
+    text_model : str or path, default=None
+        The ONNX sentence model for columns of text, as a hub name or a folder. "none" uses only their words.
+    image_model : str or path, default=None
+        The timm model for columns of paths to images, as a hub name or a folder.
     view_weights : dict, default=None
         Weights of views by name, such as {"view0": 2}, in place of those that the seeds choose. The others weigh 1.
     edge_weights : {"gaussian", "adaptive"}, default=None
@@ -131,6 +135,8 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         n_neighbors: int | None = None,
         scaling: str | None = None,
         dimensions: int | None = None,
+        text_model: str | Path | None = None,
+        image_model: str | Path | None = None,
         view_weights: Mapping[str, float] | None = None,
         edge_weights: str | None = None,
         recall: float | None = None,
@@ -155,6 +161,8 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         self.n_neighbors = n_neighbors
         self.scaling = scaling
         self.dimensions = dimensions
+        self.text_model = text_model
+        self.image_model = image_model
         self.view_weights = view_weights
         self.edge_weights = edge_weights
         self.recall = recall

@@ -18,6 +18,7 @@ from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.dataset.reduction import reduced_width
 from dist_smmcl.dataset.update import apply_change, catch_up
 from dist_smmcl.dataset.view_selection import select_views
+from dist_smmcl.encoders.fitting import as_planned, refuse_other_models
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, Seeds
 from dist_smmcl.jobs.audit import audited_rows
@@ -40,6 +41,7 @@ def plan_job(data: Data, classes: int, settings: Settings, engine: Engine, shard
     """Return the memory plan, or refuse a job that cannot fit."""
     blocks = block_count(data.size, settings.block_rows)
     if isinstance(data, Collection):
+        data = as_planned(data, settings)
         views = len(data.views)
         width = sum(
             min(view.shape[1], reduced_width(view.sparse, settings)) for view in data.views if not view.is_graph
@@ -148,6 +150,8 @@ def check_job(data: Data, seeds: Seeds, settings: Settings, gate: Gate | None) -
     if gate is not None and gate.max_accuracy_drop is not None and not seeds.audit.any():
         raise InputError("`max_accuracy_drop` needs an audit among the seeds. Draw one with `suggest --audit 300`.")
     stored = data.dataset if isinstance(data, Change) else data
+    if isinstance(stored, Dataset):
+        refuse_other_models(stored.inputs, settings)
     if isinstance(stored, Dataset) and stored.settings != reduction_settings(settings):
         fixed = ", ".join(f"{name} {value}" for name, value in stored.settings.items())
         raise InputError(
