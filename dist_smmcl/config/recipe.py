@@ -244,7 +244,7 @@ class FusionRecipe(Struct, frozen=True):
     """Enough rows to test class shares on."""
     seed_shares_gain: float = 2.0
     """The log-likelihood by which the seeds' own shares must win before they are enforced."""
-    fitted_shares_gain: float = 6.0
+    fitted_shares_gain: float = 1.5
     gain_per_class: float = 0.3
     """And by which fitted shares must, since a term per class always gains something."""
     share_spread: float = 0.7
@@ -256,7 +256,7 @@ class FusionRecipe(Struct, frozen=True):
 
 USUAL_WEIGHTS = {
     "ridge": 8.0,
-    "graph": 1.0,
+    "graph": 1.3,
     "given": 0.5,
     "narrow ridge": 2.0,
     "linear": 0.25,
@@ -321,7 +321,7 @@ class SupportRecipe(Struct, frozen=True):
 class ConfidenceRecipe(Struct, frozen=True):
     rows: int = 4000
     """Enough rows to measure a mean confidence."""
-    confidence_rows: float = 2.0
+    confidence_rows: float = 0.5
     """The scores' own confidence counts as so many withheld rows: next to nothing, as the curriculum inflates it."""
     earned_share: float = 0.5
     """The run is surer than its folds were, and this share of the difference proves to be real."""
@@ -332,8 +332,9 @@ class ConfidenceRecipe(Struct, frozen=True):
     relabellings: int = 2
     agreement_rows: float = 20.0
     """How often. Their agreement with the run is as telling as so many withheld rows."""
-    agreement_decay: float = 0.7
-    """Accuracy is about the square of the agreement at one seed per class, and nears the agreement with more."""
+    power_per_hop: float = 0.75
+    most_power: float = 2.6
+    """Accuracy is about a power of the agreement. Rows far from any seed can agree on clusters that are no classes."""
 
 
 class Recipe(Struct, frozen=True):

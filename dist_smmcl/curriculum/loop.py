@@ -100,27 +100,30 @@ class Parts(Protocol):
 
 def run_curriculum(work: Workspace, parts: Parts, settings: Settings, key: str) -> tuple[Round, list[Summary]]:
     """Return the last round, and what each round did. Rounds committed under `key` before are not run again."""
-
-    def advance(previous: Round, writer: ArrayWriter) -> Round:
-        with work.scratch() as scratch:
-            curriculum, settled = merge_assessments(work, parts.teach(previous, scratch), settings, scratch)
-            if settings.order == "random":
-                curriculum.ease[:] = np.random.default_rng([settings.random_state, previous.number]).permutation(
-                    curriculum.ease
-                )
-            selected = parts.select(previous, curriculum)
-            current = parts.learn(previous, curriculum, selected, writer)
-        counts = len(curriculum.candidates), len(selected), len(settled) - 1, current.summary.cg_iterations
-        summary = Summary(*counts, settled)
-        return structs.replace(current, summary=summary)
-
     current = work.stage("round 0", fingerprint(key, 0), Round, parts.begin)
     history = [current.summary]
     while not current.finished:
         number = current.number + 1
-        current = work.stage(f"round {number}", fingerprint(key, number), Round, partial(advance, current))
+        current = work.stage(
+            f"round {number}", fingerprint(key, number), Round, partial(advance, work, parts, settings, current)
+        )
         history.append(current.summary)
     return current, history
+
+
+def advance(work: Workspace, parts: Parts, settings: Settings, previous: Round, writer: ArrayWriter) -> Round:
+    """Run one round."""
+    with work.scratch() as scratch:
+        curriculum, settled = merge_assessments(work, parts.teach(previous, scratch), settings, scratch)
+        if settings.order == "random":
+            curriculum.ease[:] = np.random.default_rng([settings.random_state, previous.number]).permutation(
+                curriculum.ease
+            )
+        selected = parts.select(previous, curriculum)
+        current = parts.learn(previous, curriculum, selected, writer)
+    counts = len(curriculum.candidates), len(selected), len(settled) - 1, current.summary.cg_iterations
+    summary = Summary(*counts, settled)
+    return structs.replace(current, summary=summary)
 
 
 def merge_assessments(

@@ -10,7 +10,7 @@ from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.curriculum import baselines
 from dist_smmcl.curriculum.auto import AutoParts
-from dist_smmcl.curriculum.loop import Round, Summary, run_curriculum
+from dist_smmcl.curriculum.loop import Round, Summary, advance, run_curriculum
 from dist_smmcl.curriculum.paper import PaperParts
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.graph.build import GraphBuilder
@@ -89,10 +89,13 @@ def validated(ensemble: Ensemble) -> Validation:
     return ensemble.work.stage("cross-validation", ensemble.problem.key, Validation, partial(validate, ensemble))
 
 
-def run_short(work: Workspace, problem: Problem, validation: Validation) -> Round:
-    """Run the default's curriculum with one admission, in memory. It has most of the gain at half of the cost."""
-    parts = AutoParts(Ensemble(work, problem, ArrayWriter()), validation, problem.recipe.curriculum.short_shares)
-    return run_curriculum(work, parts, problem.settings, problem.key)[0]
+def run_short(work: Workspace, problem: Problem, validation: Validation, writer: ArrayWriter) -> Round:
+    """Run the default's curriculum with one admission, and commit nothing. It has most of the gain at half the cost."""
+    parts = AutoParts(Ensemble(work, problem, writer), validation, problem.recipe.curriculum.short_shares)
+    current = parts.begin(writer)
+    while not current.finished:
+        current = advance(work, parts, problem.settings, current, writer)
+    return current
 
 
 def _reranked_graphs(builder: GraphBuilder) -> Graphs:

@@ -44,7 +44,8 @@ def projected_geometry(
         _moments(work, problem, training), recipe.shrinkage, recipe.shrinkage * LEAST_SCATTER / sample.shape[1]
     )
     projection = lda.projection(recipe.width)
-    variance = max(float((sample @ projection).var(0).sum()), 1e-12)
+    # Where one class has nearly all the rows, the sample alone would make the others look like outliers.
+    variance = max(*(float((rows @ projection).var(0).sum()) for rows in (sample, lda.means)), 1e-12)
     projection = np.ascontiguousarray(projection * (recipe.share / variance) ** 0.5, sample.dtype)
     bounds, count, decay = dataset.bounds, problem.settings.n_neighbors, problem.recipe.graph.decay
 

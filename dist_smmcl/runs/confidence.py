@@ -6,15 +6,14 @@ import numpy as np
 
 from dist_smmcl.cluster.blocks import take
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.curriculum.auto import AutoParts
 from dist_smmcl.curriculum.loop import Round
+from dist_smmcl.curriculum.methods import run_short
 from dist_smmcl.learners.calibration import Calibration, fit_seeded_chance, power_for
-from dist_smmcl.learners.ensemble import Ensemble
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.scores import FEWEST_KEPT
 from dist_smmcl.learners.support import Support
 from dist_smmcl.learners.validation import Validation
-from dist_smmcl.runs.estimate import Withheld
+from dist_smmcl.runs.estimate import Withheld, is_small
 
 
 def calibrate(
@@ -50,7 +49,8 @@ def calibrate(
         estimates.append((min(right.mean() + gain, 1), len(right)))
     if len(right) < recipe.enough_withheld:
         agreement = _agreement(work, problem, last, validation, rows, weights)
-        estimates.append((agreement ** (1 + per_class**-recipe.agreement_decay), recipe.agreement_rows))
+        power = np.clip(recipe.power_per_hop * problem.hops.mean_hops, 1, recipe.most_power)
+        estimates.append((agreement**power, recipe.agreement_rows))
     values, counts = np.transpose(estimates)
     accuracy = min(np.average(values, weights=counts), max(confidence, 1 - 1 / counts.sum()))
     return Calibration(power_for(top, weights, problem.classes, accuracy), calibration.seeded, support.far)
@@ -68,14 +68,14 @@ def _agreement(
     free = free[np.lexsort((problem.keys[free], labels[free]))]
     turns = (np.arange(len(free)) - np.searchsorted(labels[free], labels[free])) // counts[labels[free]]
     kept, counted = 0.0, 0.0
-    for turn in range(problem.recipe.confidence.relabellings):
+    for turn in range(problem.recipe.confidence.relabellings if is_small(problem) else 1):
         seeds, drawn = np.full(len(labels), -1, np.int16), free[turns == turn]
         seeds[drawn] = labels[drawn]
         lacking = ~np.isin(problem.seeds, labels[drawn]) & (problem.seeds >= 0)  # a class with too few rows
         seeds[lacking] = problem.seeds[lacking]
         with work.scratch() as scratch:
-            ensemble = Ensemble(work, replace(problem, seeds=seeds, prior_weights=None), scratch)
-            again = AutoParts(ensemble, validation, (1.0,)).begin(scratch).labels.get()[rows]
+            other = replace(problem, prior_weights=None).with_seeds(seeds)
+            again = run_short(work, other, validation, scratch).labels.get()[rows]
         inferred = weights * (seeds[rows] < 0)
         kept += inferred @ (again == labels[rows])
         counted += inferred.sum()

@@ -19,6 +19,7 @@ from dist_smmcl.learners.validation import Validation
 from dist_smmcl.linalg.kernel_ridge import fit_ridge
 from dist_smmcl.linalg.top import top_columns
 from dist_smmcl.runs.accuracy import Basis
+from dist_smmcl.store import ArrayWriter
 
 CURRICULUM_FOLDS, CURRICULUM_VALUES = 5, 300_000
 """Up to this many rows × classes, each fold runs a curriculum of its own. Beyond, the fusion's folds are used."""
@@ -40,6 +41,10 @@ class Withheld:
     supervised: np.ndarray
 
 
+def is_small(problem: Problem) -> bool:
+    return len(problem.seeds) * problem.classes <= CURRICULUM_VALUES
+
+
 def on_audit(work: Workspace, problem: Problem, last: Round, audit: np.ndarray) -> Withheld:
     rows = problem.originals[audit]
     return _withheld("audit", audit, _verdicts(work, problem, last, rows))
@@ -48,7 +53,7 @@ def on_audit(work: Workspace, problem: Problem, last: Round, audit: np.ndarray) 
 def on_seeds(work: Workspace, problem: Problem, validation: Validation) -> Withheld | None:
     if not len(validation.withheld.get()):
         return None
-    small = len(problem.seeds) * problem.classes <= CURRICULUM_VALUES
+    small = is_small(problem)
     # Further learners come with many seeds, to which the curriculum adds little, and are slow to fit five times more.
     small &= set(validation.fusion.weights) <= {*STANDING, "harmonic"}
     return (_with_curriculum if small else _before_curriculum)(work, problem, validation)
@@ -59,7 +64,7 @@ def _with_curriculum(work: Workspace, problem: Problem, validation: Validation) 
 
     def run_fold(split: Split) -> np.ndarray:
         inner, rest = Workspace.inside_task(plan), problem.with_seeds(split.seeds)
-        last = run_short(inner, rest, validation.without(problem, split.withheld))
+        last = run_short(inner, rest, validation.without(problem, split.withheld), ArrayWriter())
         return _verdicts(inner, rest, last, split.withheld)
 
     verdicts = cross_validate(problem, folds, lambda splits: work.map(run_fold, splits))
