@@ -99,7 +99,7 @@ class SMMCL(ClassifierMixin, BaseEstimator):
     confidence_ : ndarray of shape (n_samples,)
         The probability that each row's label is right.
     support_ : ndarray of shape (n_samples,)
-        The seed mass that reached each row, over the mean of its class. It is low in a class that has no seed.
+        How well the seeds account for each row; 1 is the average. It is low in a class that has no seed.
     view_weights_ : dict
         Each view's weight by name. `to_frame` has them per row.
     estimate_ : Estimate or None

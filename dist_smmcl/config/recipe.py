@@ -86,9 +86,9 @@ class ChoiceRecipe(Struct, frozen=True):
     """Its seeds, and their classes. More would cost time, and only tell apart choices that differ little."""
     walk_steps: float = 30.0
     """Of the walk on the sample's graph: about what the default takes with a few seeds per class."""
-    least_gain: float = 0.5
-    least_gain_per_seed: float = 0.01
-    """The log-likelihood by which another choice must win, since it also costs another search."""
+    least_gain: float = 2.0
+    least_gain_per_seed: float = 0.03
+    """The log-likelihood by which another choice must win, since it costs a search, and changes labels."""
     seeds_for_views: int = 60
     """With fewer, a choice for each view would follow chance."""
     factors: tuple[float, ...] = 1 / 16, 1 / 4, 4.0, 16.0
@@ -304,8 +304,17 @@ class SupportRecipe(Struct, frozen=True):
     """A walk of 20 steps fills a class, but seldom leaves it."""
     low: float = 0.25
     """Rows of a class without seeds mostly have less support than this."""
-    degree_power: float = 0.5
-    """Rows with many edges are typical of something, and so of a seeded class more often."""
+    mass_power: float = 0.5
+    likeness_power: float = 0.7
+    """The weights of support's two parts. Likeness, in standard deviations, is the better where classes overlap."""
+    deviations: tuple[float, float] = -3.0, 1.5
+    least_spread: float = 0.03
+    """Bounds on those deviations, and on their unit. In few columns a cosine says little, and must not rule."""
+    smoothing: float = 0.75
+    """The damping of the walk that averages likeness. One odd row is common, but a whole odd region is not."""
+    compared_seeds: int = 8192
+    compared_per_class: int = 16
+    """The seeds that rows are compared with, which bounds the cost."""
     far: float = 4.0
     """A row is far if its neighbours are twice as far as those of 99% of the rows."""
     least_chance: float = 0.01
@@ -314,6 +323,8 @@ class SupportRecipe(Struct, frozen=True):
     """A row is accepted only if it is at least this likely to be of a seeded class."""
     seed_discount: float = 0.8
     """Withheld seeds are not quite like other rows. A difference in support below this factor proves nothing."""
+    certain: float = 0.95
+    """A chance above this counts as 1, since the fit cannot tell it from that."""
     prior_seeds: float = 10.0
     """Classes without seeds are taken to be rare, as firmly as so many seeds would say."""
 

@@ -58,7 +58,7 @@ def fit_seeded_chance(of_seeds: np.ndarray, of_rows: np.ndarray, recipe: Support
     seeded_share = (curves @ rows + 1) / (rows.sum() + 1)
     posterior = np.log(curves) @ seeds - (seeds.sum() - recipe.prior_seeds) * np.log(seeded_share)
     weights = np.exp(posterior - posterior.max())
-    return weights @ curves / weights.sum()
+    return np.minimum(weights @ curves / weights.sum() / recipe.certain, 1)
 
 
 def _logs(support: np.ndarray) -> np.ndarray:

@@ -187,7 +187,8 @@ def test_a_live_job_shows_its_stage_and_is_spared(monkeypatch):
 
 
 SECTIONS = """Accuracy|Precision against coverage|Map|Held-out error against difficulty|Regions with no seed
-Suspect seeds|Curriculum by round|ADMM convergence|Classes|Time by stage|View weights|Graph health"""
+Suspect seeds|Curriculum by round|ADMM convergence|Classes|Commonest confusions
+Time by stage|View weights|Graph health"""
 
 
 def test_the_report_is_whole_and_users_text_stays_text():

@@ -1,0 +1,60 @@
+"""How like each row is to the nearest seed of its class, by the cosine of their features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dist_smmcl.cluster.blocks import spans, take
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.dataset.reduction import unit_rows
+from dist_smmcl.learners.problem import Problem
+from dist_smmcl.linalg.grouping import group_by
+from dist_smmcl.store import ArrayWriter, Ref
+
+
+@dataclass(frozen=True)
+class LikenessRightSide:
+    """Column f has each row's likeness to the seeds outside fold f, times the row's weight. The last has all seeds."""
+
+    blocks: list[Ref]
+    """For each row: its weighted likeness, the fold of that seed, and the same likeness without that fold."""
+    folds: int
+
+    @classmethod
+    def of(
+        cls,
+        work: Workspace,
+        problem: Problem,
+        labels: np.ndarray,
+        folds: np.ndarray,
+        count: int,
+        weights: np.ndarray,
+        writer: ArrayWriter,
+    ) -> LikenessRightSide:
+        """`folds` has the fold of each seed, from 0, and `count` for those that are never withheld."""
+        recipe, features, classes = problem.recipe.support, problem.dataset.features, problem.classes
+        rows = np.flatnonzero(problem.seeds >= 0)
+        rows = rows[np.lexsort((problem.keys[rows], problem.seeds[rows]))]
+        ranks = np.arange(len(rows)) - np.searchsorted(problem.seeds[rows], problem.seeds[rows])
+        rows = rows[ranks < max(recipe.compared_seeds // classes, recipe.compared_per_class)]
+        starts, seed_folds = np.searchsorted(problem.seeds[rows], np.arange(classes + 1)), folds[rows]
+        seeds = writer.put(unit_rows(take(work, lambda block: features[block].get(), problem.dataset.bounds, rows)))
+
+        def compare(block: Ref, labels: np.ndarray, weights: np.ndarray) -> Ref:
+            points, found = block.get(), np.zeros((len(labels), 3), weights.dtype)
+            order, ends = group_by(labels + 1, classes + 1)
+            for label in np.flatnonzero(np.diff(ends[1:]) * np.diff(starts)):
+                members, own = order[ends[label + 1] : ends[label + 2]], slice(starts[label], starts[label + 1])
+                cosines = unit_rows(points[members]) @ seeds.get()[own].T
+                best, fold = cosines.max(1), seed_folds[own][cosines.argmax(1)]
+                second = np.where(seed_folds[own] == fold[:, None], -1, cosines).max(1)
+                found[members] = np.column_stack([best * weights[members], fold, second * weights[members]])
+            return writer.put(found)
+
+        blocks = spans(problem.dataset.bounds)
+        compared = work.map(compare, features, [labels[own] for own in blocks], [weights[own] for own in blocks])
+        return cls(compared, count)
+
+    def __call__(self, block: int, columns: slice) -> np.ndarray:
+        best, fold, second = self.blocks[block].get().T[:, :, None]
+        return np.where((fold == np.arange(columns.start, columns.stop)) & (fold < self.folds), second, best)
