@@ -86,9 +86,12 @@ class ChoiceRecipe(Struct, frozen=True):
     """Its seeds, and their classes. More would cost time, and only tell apart choices that differ little."""
     walk_steps: float = 30.0
     """Of the walk on the sample's graph: about what the default takes with a few seeds per class."""
-    least_gain: float = 2.0
-    least_gain_per_seed: float = 0.03
-    """The log-likelihood by which another choice must win, since it costs a search, and changes labels."""
+    least_probability: float = 0.02
+    """Added to a seed's before the logarithm, so that one wrong or odd seed cannot decide."""
+    deviations: float = 1.5
+    least_gain: float = 1.0
+    least_gain_per_seed: float = 0.02
+    """What another choice must gain, in standard errors and in log-likelihood: it costs a search and moves labels."""
     seeds_for_views: int = 60
     """With fewer, a choice for each view would follow chance."""
     factors: tuple[float, ...] = 1 / 16, 1 / 4, 4.0, 16.0
@@ -214,6 +217,8 @@ class ProjectionRecipe(Struct, frozen=True):
     rows: int = 20_000
     rows_per_class: int = 100
     """The sample that it is fitted on: enough for the scatter, and for each class's mean."""
+    largest_class: float = 0.75
+    """A class with more of the rows is usually "all the rest". It has no one mean, and LDA would spread its errors."""
     scale_rows: int = 1000
     """Enough to measure one variance."""
 

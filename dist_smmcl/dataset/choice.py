@@ -32,9 +32,19 @@ NO_DECIDERS = Deciders(np.zeros(0, int), np.zeros(0, bool))
 
 
 def choose_views(
-    work: Workspace, dataset: Dataset, usual: ViewChoice, seeds: np.ndarray, settings: Settings, *, weigh: bool
+    work: Workspace,
+    dataset: Dataset,
+    usual: ViewChoice,
+    earlier: ViewChoice | None,
+    seeds: np.ndarray,
+    settings: Settings,
+    *,
+    weigh: bool,
 ) -> tuple[ViewChoice, Deciders]:
-    """Return the `usual` choice, or one that labels withheld seeds better. It has other weights only with `weigh`."""
+    """Return the `earlier` choice, or else the `usual` one, unless another labels withheld seeds clearly better.
+
+    That has other weights only with `weigh`.
+    """
     recipe, rescaler = settings.recipe, Rescaler.of(dataset)
     rows, labels, points = _sample(work, dataset, seeds, settings)
 
@@ -44,9 +54,9 @@ def choose_views(
     if len(usual.scalings) == 1:  # a lone view is whitened by its own neighbours, which boosts any cluster
         usual = usual.with_scaling(0, PLAIN)
     if len(np.unique(labels)) < 2:
-        return usual, NO_DECIDERS
+        return earlier or usual, NO_DECIDERS
     alike = [rescaler.effective(replace(usual, scalings=(scaling,) * len(usual.scalings))) for scaling in SCALINGS]
-    choices = list(dict.fromkeys([usual, *alike]))
+    choices = list(dict.fromkeys([earlier or usual, usual, *alike]))
     trials = work.map(tried, choices)
     if len(usual.scalings) > 1 and len(labels) >= recipe.choice.seeds_for_views:
         # Only every other seed proposes, so that the rest can refute it.
@@ -65,9 +75,10 @@ def choose_views(
 
 def _best(trials: list[Trial], counted: np.ndarray, recipe: ChoiceRecipe) -> int:
     """Return the number of the trial with the least loss on some seeds. The first has a head start."""
-    losses = np.array([trial.losses[counted].sum() for trial in trials])
-    losses[0] -= recipe.least_gain + recipe.least_gain_per_seed * counted.sum()
-    return int(losses.argmin())
+    gains = np.array([trials[0].losses[counted] - trial.losses[counted] for trial in trials])
+    noise = gains.std(1) * counted.sum() ** 0.5
+    margins = np.maximum(recipe.deviations * noise, recipe.least_gain + recipe.least_gain_per_seed * counted.sum())
+    return int(np.where(gains.sum(1) > margins, gains.sum(1), 0).argmax())
 
 
 def _by_view(

@@ -37,6 +37,7 @@ class Joining(Struct, frozen=True):
     covariance: Ref
     """Of the joined columns, from which those of a missing view are predicted."""
     scalings: list[str] = []
+    chosen_weights: list[float] = []
     """What the seeds chose for each view, if they chose anything."""
 
     @property

@@ -81,6 +81,7 @@ class Rescaler:
             mixings=[writer.put(mixings[columns, columns]) for columns in self.columns],
             covariance=writer.put(self.apply(self.apply(covariance, choice).T, choice)),
             scalings=list(choice.scalings),
+            chosen_weights=list(choice.weights),
         )
 
 

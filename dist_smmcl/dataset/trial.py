@@ -27,7 +27,10 @@ class Trial:
         stacked, usual = np.stack(list(scores.values())).astype(float), recipe.fusion.usual_weights()
         weights, factor = Stacker(stacked, labels).fit_around(np.array([usual[name] or 1e-6 for name in scores]))
         probabilities = softmax(np.tensordot(factor * weights, stacked, 1))
-        return cls(-np.log(probabilities[np.arange(len(labels)), labels] + 1e-6), probabilities.argmax(1))
+        return cls(
+            -np.log(probabilities[np.arange(len(labels)), labels] + recipe.choice.least_probability),
+            probabilities.argmax(1),
+        )
 
 
 def try_ridge(points: np.ndarray, labels: np.ndarray, recipe: Recipe) -> Trial:

@@ -7,24 +7,34 @@ from dist_smmcl.cluster.blocks import take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.choice import NO_DECIDERS, Deciders, choose_views
-from dist_smmcl.dataset.joining import MUTED, variances_of
+from dist_smmcl.dataset.joining import MUTED, Joining, variances_of
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.dataset.rescaling import Rescaler, ViewChoice
 from dist_smmcl.errors import InputError
 from dist_smmcl.io.locations import listed
 from dist_smmcl.linalg.grouping import group_sums
-from dist_smmcl.store import ArrayWriter, Ref, fingerprint
+from dist_smmcl.store import ArrayWriter, Ref, digest, fingerprint
 
 
 def select_views(
-    work: Workspace, dataset: Dataset, seeds: np.ndarray, settings: Settings, *, choose: bool
+    work: Workspace,
+    dataset: Dataset,
+    seeds: np.ndarray,
+    settings: Settings,
+    earlier: Joining | None = None,
+    *,
+    choose: bool,
 ) -> tuple[Dataset, Deciders]:
-    """Return the data set to label. Only with `choose` do the seeds do more than mute views."""
+    """Return the data set to label. Only with `choose` do the seeds do more than mute views.
+
+    The `earlier` run's choice stands until another is clearly better, so that new seeds seldom cost new graphs.
+    """
     given, deciders = _given_weights(dataset, settings), NO_DECIDERS
     choice = ViewChoice.weighted(_informative(work, dataset, seeds, settings) if given is None else given)
     if choose and dataset.names and settings.scaling == "auto" and settings.recipe.choice.rows:
         with work.timed("choice"):
-            choice, deciders = choose_views(work, dataset, choice, seeds, settings, weigh=given is None)
+            standing = None if given is not None else _standing(dataset.joining, earlier, choice)
+            choice, deciders = choose_views(work, dataset, choice, standing, seeds, settings, weigh=given is None)
     usual = ViewChoice.weighted(dataset.joining.weights)
     if choice.scalings == usual.scalings and np.allclose(choice.variances, usual.variances, rtol=1e-9, atol=0):
         return dataset, deciders
@@ -48,6 +58,20 @@ def select_views(
         )
 
     return work.stage("dataset selected", key, Dataset, build), deciders
+
+
+def _standing(ingested: Joining, earlier: Joining | None, usual: ViewChoice) -> ViewChoice | None:
+    """Return an earlier choice, if it was made for features that were fitted alike, and mutes the same views."""
+    if earlier is None or [digest(mean.get()) for mean in earlier.means] != [
+        digest(each.get()) for each in ingested.means
+    ]:
+        return None
+    choice = (
+        ViewChoice(tuple(earlier.scalings), tuple(earlier.chosen_weights))
+        if earlier.scalings
+        else ViewChoice.weighted(earlier.weights)
+    )
+    return choice if np.array_equal(np.sign(choice.weights), np.sign(usual.weights)) else None
 
 
 def _given_weights(dataset: Dataset, settings: Settings) -> np.ndarray | None:

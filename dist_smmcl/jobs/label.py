@@ -13,6 +13,7 @@ from dist_smmcl.config.settings import Settings
 from dist_smmcl.curriculum.methods import build_problem, method_of, run_method
 from dist_smmcl.dataset.change import Change
 from dist_smmcl.dataset.ingest import ingest, reduction_settings, sample_rows, widest
+from dist_smmcl.dataset.joining import Joining
 from dist_smmcl.dataset.matching import match_datasets
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.dataset.reduction import reduced_width
@@ -127,7 +128,9 @@ def label(
         None if prior_weights is None else _placed(prior_weights, positions),
     )
     del positions  # the driver's memory is a few numbers per row
-    selected, deciders = select_views(work, dataset, training, settings, choose=method_of(settings).chooses)
+    selected, deciders = select_views(
+        work, dataset, training, settings, _joining(start.latest, settings), choose=method_of(settings).chooses
+    )
     problem = build_problem(work, selected, settings, training, len(taught), shares, prior_weights)
     solved = run_method(work, problem)
     run = work.stage(
@@ -157,6 +160,11 @@ def check_job(data: Data, seeds: Seeds, settings: Settings, gate: Gate | None) -
         raise InputError(
             f"the stored views were reduced with {fixed}. Repeat that preset and those settings, or give --view again."
         )
+
+
+def _joining(run: Run | None, settings: Settings) -> Joining | None:
+    """Return how a run joined its views, if it had these settings."""
+    return run.featured.joining if run is not None and run.featured and run.settings == settings else None
 
 
 def _stored(data: Dataset | Change) -> Dataset:

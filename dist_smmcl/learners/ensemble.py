@@ -90,8 +90,11 @@ class Ensemble:
 
     def geometry(self, learned: TrainingLabels | None, writer: ArrayWriter) -> Geometry:
         """Return the geometry that the `learned` labels suggest, or without any the data set's own."""
-        if learned is None or self.seed_features is None or not self.problem.recipe.projection.share:
-            return Geometry(self.problem.graphs.all[0])
+        recipe, own = self.problem.recipe.projection, Geometry(self.problem.graphs.all[0])
+        if learned is None or self.seed_features is None or not recipe.share:
+            return own
+        if learned.shares is not None and learned.shares.max() > recipe.largest_class:
+            return own
         return projected_geometry(self.work, self.problem, learned, self.seed_features.sample, writer)
 
     def fit(

@@ -38,14 +38,17 @@ class LikenessRightSide:
         ranks = np.arange(len(rows)) - np.searchsorted(problem.seeds[rows], problem.seeds[rows])
         rows = rows[ranks < max(recipe.compared_seeds // classes, recipe.compared_per_class)]
         starts, seed_folds = np.searchsorted(problem.seeds[rows], np.arange(classes + 1)), folds[rows]
-        seeds = writer.put(unit_rows(take(work, lambda block: features[block].get(), problem.dataset.bounds, rows)))
+        points = take(work, lambda block: features[block].get(), problem.dataset.bounds, rows)
+        # Angles are seen from amid the classes. A large class would lie around the collection's own mean.
+        centre = np.average(points, 0, 1 / np.diff(starts)[problem.seeds[rows]]).astype(points.dtype)
+        seeds = writer.put(unit_rows(points - centre))
 
         def compare(block: Ref, labels: np.ndarray, weights: np.ndarray) -> Ref:
             points, found = block.get(), np.zeros((len(labels), 3), weights.dtype)
             order, ends = group_by(labels + 1, classes + 1)
             for label in np.flatnonzero(np.diff(ends[1:]) * np.diff(starts)):
                 members, own = order[ends[label + 1] : ends[label + 2]], slice(starts[label], starts[label + 1])
-                cosines = unit_rows(points[members]) @ seeds.get()[own].T
+                cosines = unit_rows(points[members] - centre) @ seeds.get()[own].T
                 best, fold = cosines.max(1), seed_folds[own][cosines.argmax(1)]
                 second = np.where(seed_folds[own] == fold[:, None], -1, cosines).max(1)
                 found[members] = np.column_stack([best * weights[members], fold, second * weights[members]])

@@ -1,4 +1,4 @@
-"""The graph learner: (I − a·D^-½WD^-½) F = D^-½Y, with unit mass per class in Y."""
+"""The graph learner: (I − a·D^-½WD^-½) F = D^-½Y, with unit mass per class in Y unless their shares are known."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -103,5 +103,7 @@ class Propagation:
     def _right_side(self, training: TrainingLabels, writer: ArrayWriter) -> OneHotRightSide:
         taught = training.labels >= 0
         mass = np.bincount(training.labels[taught], training.weights[taught], self.problem.classes)
+        if training.shares is not None:  # or a small class would drown the others far around it
+            mass /= training.shares * len(mass)
         strengths = training.weights / np.maximum(mass, 1e-9).astype(self.problem.settings.dtype)[training.labels]
         return OneHotRightSide.of(training.labels, strengths, self.problem.dataset.bounds, writer)

@@ -24,6 +24,8 @@ class TrainingLabels:
     weights: np.ndarray
     is_seed: np.ndarray
     """The other labelled rows were learned."""
+    shares: np.ndarray | None = None
+    """The collection's class shares, if they are known."""
 
     @classmethod
     def of_seeds(cls, seeds: np.ndarray, prior_weights: np.ndarray | None = None) -> TrainingLabels:

@@ -1,6 +1,7 @@
 """The cross-validation before the curriculum starts: it chooses learners, weights and shares, and doubts seeds."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from msgspec import Struct, structs
@@ -40,7 +41,7 @@ class Validation(Struct, frozen=True):
         """Return the problem's seeds, or some of them, each weighted by its trust."""
         training = TrainingLabels.of_seeds(problem.seeds if seeds is None else seeds, problem.prior_weights)
         training.weights[self.withheld.get()] *= self.trust.get()
-        return training
+        return replace(training, shares=problem.shares if self.shares is None else np.array(self.shares))
 
     def without(self, problem: Problem, rows: np.ndarray) -> Validation:
         """Return it with the learners and weights that the other seeds would have chosen."""

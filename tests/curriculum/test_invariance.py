@@ -38,3 +38,10 @@ def test_view_order(case):
 def test_block_size(case):
     views, y, expected, rng = case
     assert_same(SMMCL(block_rows=rng.integers(30, 100), **PRECISE).fit(views, y), expected)
+
+
+def test_row_order(case):
+    views, y, expected, rng = case
+    order = rng.permutation(len(y))
+    model = SMMCL(**PRECISE).fit([view[order] for view in views], y[order])
+    np.testing.assert_array_equal(model.transduction_, expected.transduction_[order])

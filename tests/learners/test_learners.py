@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import linalg
 from scipy.spatial.distance import cdist
+from sklearn.linear_model import LogisticRegression
 
 from dist_smmcl import Recipe
 from dist_smmcl.learners.ensemble import Ensemble
@@ -45,6 +46,24 @@ def test_propagation_is_a_damped_walk_without_a_rows_own_vote(name):
     expected = potentials[reached] / potentials[reached].sum(1, keepdims=True) + problem.recipe.propagation.doubt / 3
     assert reached.mean() > 0.9
     np.testing.assert_allclose(np.exp(scores[name][linked][reached]), expected, atol=1e-4)
+
+
+def test_harmonic_scores_are_the_mean_of_the_neighbours():
+    recipe = Recipe().with_values({"propagation.near_steps": 1.0})
+    with posed(VIEWS, seeded(TRUTH, 4), recipe=recipe) as (work, problem):
+        scores = np.exp(fitted(work, problem)[3]["harmonic"]) - problem.recipe.propagation.doubt / 3
+    weights, seeds = whole(problem.graphs.joint.weights), problem.seeds >= 0
+    np.testing.assert_allclose(scores[seeds], np.eye(3)[problem.seeds[seeds]], atol=1e-9)
+    np.testing.assert_allclose(scores[~seeds], (weights @ scores / weights.sum(1)[:, None])[~seeds], atol=1e-7)
+
+
+def test_the_linear_learner_is_weighted_logistic_regression_on_the_seeds():
+    with posed(VIEWS, seeded(TRUTH, 20)) as (work, problem):
+        training, _, _, scores = fitted(work, problem, learned=True)
+    points, seeds = whole(problem.dataset.features), training.is_seed
+    model = LogisticRegression(alpha=problem.recipe.candidates.linear_penalty)
+    expected = model.fit(points[seeds], training.labels[seeds], training.weights[seeds]).predict_proba(points)
+    np.testing.assert_allclose(np.exp(scores["linear"]), expected, atol=5e-3)
 
 
 def dense_ridge(points, training, metric, recipe):
