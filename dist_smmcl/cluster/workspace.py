@@ -67,15 +67,17 @@ class Workspace:
             last = steps[-1]()
             return [*(other.result() for other in others), last]
 
-    def stage[T](self, name: str, key: str, record_type: type[T], build: Callable[[ArrayWriter], T]) -> T:
+    def stage[T](
+        self, name: str, key: str, record_type: type[T], build: Callable[[ArrayWriter], T], *, listed: bool = True
+    ) -> T:
         """Return the record committed under `key`, or `build` it with a fresh writer and commit it.
 
-        The first word of `name` is the kind of the record in the store.
+        The first word of `name` is the kind of the record in the store. Users hear of its reuse if it is `listed`.
         """
         kind = name.split()[0]
         self.commits.append(commit_path(kind, key))
         if self.store is not None and (record := self.store.find(kind, key, record_type)) is not None:
-            self.reused.append(name)
+            self.reused += [name] * listed
             return record
         with self.timed(name):
             if self.store is None:

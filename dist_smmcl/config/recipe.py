@@ -203,6 +203,9 @@ class RidgeRecipe(Struct, frozen=True):
     """Small, because the wide kernel's spectrum falls fast, and a larger one would leave only class means."""
     landmarks: int = 1024
     """Scoring a row costs a product with each of them."""
+    background_share: float = 0.95
+    background_weight: float = 0.2
+    """A few seeds cannot span a class that has nearly all rows, but random rows are then weak examples of it."""
     most_seeds: int = 40_000
     """Further seeds hardly change a model with that many landmarks."""
 

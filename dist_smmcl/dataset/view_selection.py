@@ -57,7 +57,7 @@ def select_views(
             appended=appended and structs.replace(appended, parent=fingerprint(appended.parent, choice)),
         )
 
-    return work.stage("dataset selected", key, Dataset, build), deciders
+    return work.stage("dataset selected", key, Dataset, build, listed=False), deciders
 
 
 def _standing(ingested: Joining, earlier: Joining | None, usual: ViewChoice) -> ViewChoice | None:

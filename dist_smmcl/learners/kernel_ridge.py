@@ -52,9 +52,17 @@ class KernelRidge:
     def fit(self, trainings: Sequence[TrainingLabels], geometry: Geometry, writer: ArrayWriter) -> list[FeatureModel]:
         rows, points, metric = self.seeds.rows, self.seeds.points, geometry.metric
         classes, recipe, scale = self.problem.classes, self.recipe, Walk.of(self.problem).nearness
+        shares, background, sample = trainings[0].shares, None, None
+        if shares is not None and shares.max() > recipe.background_share:
+            background, sample = shares.argmax(), self.seeds.sample
 
         def fit(kept: np.ndarray, labels: np.ndarray, weights: np.ndarray, map_parts: Any = map) -> RidgePredictor:
-            ridge = fit_ridge(points.get()[kept], labels[kept], weights[kept], classes, recipe, metric, map_parts)
+            seeds, labels, weights = points.get()[kept], labels[kept], weights[kept]
+            if sample is not None:
+                seeds = np.vstack([seeds, sample])
+                labels = np.append(labels, np.full(len(sample), background))
+                weights = np.append(weights, np.full(len(sample), recipe.background_weight))
+            ridge = fit_ridge(seeds, labels, weights, classes, recipe, metric, map_parts)
             return RidgePredictor.of(ridge, scale, writer)
 
         tasks = [(each.is_seed[rows], each.labels[rows], each.weights[rows]) for each in trainings]
