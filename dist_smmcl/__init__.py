@@ -7,7 +7,7 @@ from dist_smmcl.errors import ConvergenceError, HeldBack, InputError, StoreError
 
 if TYPE_CHECKING:
     from dist_smmcl.api.gsl import GSL
-    from dist_smmcl.api.result import Result, label, open_run, prune, status
+    from dist_smmcl.api.result import Result, label, open_run, prune, status, suggest
     from dist_smmcl.api.smmcl import SMMCL
     from dist_smmcl.config.recipe import Recipe
     from dist_smmcl.io import Features, Graph
@@ -30,6 +30,7 @@ __all__ = [
     "prune",
     "status",
     "submit",
+    "suggest",
 ]
 
 # Imported on first use, so that the command line and Dask's workers do not wait for scikit-learn.
@@ -38,7 +39,7 @@ _HOMES = {
     "Recipe": "config.recipe",
     "SMMCL": "api.smmcl",
     **dict.fromkeys(("Features", "Graph"), "io"),
-    **dict.fromkeys(("Result", "label", "open_run", "prune", "status"), "api.result"),
+    **dict.fromkeys(("Result", "label", "open_run", "prune", "status", "suggest"), "api.result"),
     **dict.fromkeys(("attach", "submit"), "submission"),
 }
 

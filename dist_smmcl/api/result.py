@@ -20,16 +20,18 @@ from dist_smmcl.io.frames import is_pandas
 from dist_smmcl.io.in_memory import index_of
 from dist_smmcl.io.locations import FrameArgument
 from dist_smmcl.jobs import label as job
+from dist_smmcl.jobs.first_batch import first_batch
 from dist_smmcl.jobs.request import engine_for, run_request
 from dist_smmcl.jobs.workspace import open_workspace
-from dist_smmcl.runs.diff import Diff
+from dist_smmcl.runs.batches import Batches
+from dist_smmcl.runs.diff import Diff, GuessDiff
 from dist_smmcl.runs.export import table_chunks
 from dist_smmcl.runs.predict import prediction_chunks
 from dist_smmcl.runs.record import Run
 from dist_smmcl.runs.review import can_review, judge_seeds, try_teachers
 from dist_smmcl.runs.rows import Rows
 from dist_smmcl.runs.status import describe_store
-from dist_smmcl.runs.suggest import suggestion_table
+from dist_smmcl.runs.suggest import check_counts, suggestion_table
 from dist_smmcl.runs.summary import summarise
 from dist_smmcl.runs.suspects import suspects_table
 from dist_smmcl.store import HELD, Store, pruning, store_failures
@@ -41,7 +43,6 @@ if TYPE_CHECKING:
 
 Files = Any
 """A path, a DataFrame, or a list of them."""
-SUGGESTIONS = 100
 
 
 @dataclass(frozen=True, repr=False)
@@ -116,13 +117,13 @@ class Result:
         with store_failures(self.store):
             return _indexed(pa.Table.from_batches(prediction_chunks(self.run, rows)), index)
 
-    def diff(self, since: int | Result | None = None, show: Files = ()) -> Diff:
+    def diff(self, since: int | str | Result | None = None, show: Files = ()) -> Diff | GuessDiff:
         """Compare with an earlier run.
 
         Parameters
         ----------
-        since : int or Result, default=None
-            The earlier run. None takes the store's run before this one.
+        since : int, "guesses" or Result, default=None
+            The earlier run, or this run's own guesses. None takes the store's run before this one, or else those.
         show : str, path, DataFrame or list, default=()
             Tables and their columns to put beside each id, as in "items.csv#text".
 
@@ -132,12 +133,15 @@ class Result:
             It prints as a summary. Its `to_frame` has the changed rows.
         """
         if not isinstance(since, Result):
+            with store_failures(self.store):
+                numbers = [] if self.store is None else Store(self.store).runs()
+            earlier = [each for each in numbers if self.number == HELD or each < int(self.number or 0)]
+            if since == "guesses" or (since is None and not earlier and self.run.priors):
+                if not self.run.priors:
+                    raise InputError("this run had no guesses to compare with. Label with --guesses.")
+                return GuessDiff(self.run, self._shown(show))
             if self.store is None:
                 raise InputError("there is no store with earlier runs. Give `since` another result.")
-            with store_failures(self.store):
-                earlier = [
-                    each for each in Store(self.store).runs() if self.number == HELD or each < int(self.number or 0)
-                ]
             if since is None and not earlier:
                 raise InputError(f"{self.store} has no run before {self.number}. Label again with new seeds or rows.")
             since = open_run(self.store, earlier[-1] if since is None else since)
@@ -198,9 +202,11 @@ class Result:
             return make_report(work, self.run, self.number, review, self._shown(show))
 
     def suggestion_table(self, count: int | None, audit: int, show: Files) -> pa.Table:
-        count = (0 if audit else SUGGESTIONS) if count is None else count
+        count = check_counts(count, audit)
         with self._workspace(writes=False) as work:
-            return suggestion_table(work, self.run, count, audit, self._shown(show))
+            store = None if self.store is None else Store(self.store)
+            number = self.number if isinstance(self.number, int) else store.latest() if store else 0
+            return suggestion_table(work, self.run, count, audit, self._shown(show), Batches(store, number))
 
     def suspects_table(self, show: Files) -> pa.Table:
         if not can_review(self.run):
@@ -243,14 +249,43 @@ def label(**options: Any) -> Result:
     >>> len(result.to_frame())
     178
     """
-    files = {name: _texts(options[name], name) for name in INPUTS if options.get(name) is not None}
-    # Validation takes plain text, so the arguments that carry DataFrames are put back afterwards.
-    plain = {name: list(map(str, texts)) for name, texts in files.items()}
-    request = structs.replace(make_request(options | plain, "label()"), **files)
+    request = _request(options, "label()")
     with progress_bars(not request.quiet) as progress:
         outcome = run_request(request, progress, keep=True)
     store = Store(request.store).location if request.store else None
     return Result(outcome.run, store, outcome.number, outcome.summary, request)
+
+
+def suggest(count: int | None = None, audit: int = 0, show: Files = (), **options: Any) -> "pd.DataFrame":
+    """Choose the first rows to label, from nothing but views. Once there is a run, use `Result.suggest`.
+
+    Parameters
+    ----------
+    count : int, default=None
+        Rows to suggest. None is 100, or none beside an audit.
+    audit : int, default=0
+        Rows to draw at random, to measure accuracy on.
+    show : str, path, DataFrame or list, default=()
+        Tables and their columns to put beside each id, as in "items.csv#text".
+    **options : dict
+        The keys of a job file: `views`, and for instance `id` and `store`. A DataFrame may stand for a file.
+
+    Returns
+    -------
+    table : DataFrame
+        With an empty column `label` to fill in.
+
+    Examples
+    --------
+    >>> import dist_smmcl
+    >>> len(dist_smmcl.suggest(5, views="jobs/wine/phenols.csv", quiet=True))
+    5
+    """
+    request = _request(options, "suggest()")
+    if request.labels or request.guesses or request.sources:
+        raise InputError("suggest() takes only views. With seeds or guesses, call `suggest` on the result of label().")
+    with progress_bars(not request.quiet) as progress:
+        return first_batch(request, count, audit, _texts(show), progress).to_pandas()
 
 
 def open_run(store: str | Path, number: int | str | None = None) -> Result:
@@ -332,6 +367,13 @@ def prune(store: str | Path, keep: int) -> pruning.Pruned:
 def column_names(run: Run) -> Sequence[Sequence[str]]:
     """Return the names of each view's columns, where it came with any."""
     return getattr(run.adaptation or run.dataset, "column_names", [])
+
+
+def _request(options: dict[str, Any], origin: str) -> Request:
+    files = {name: _texts(options[name], name) for name in INPUTS if options.get(name) is not None}
+    # Validation takes plain text, so the arguments that carry DataFrames are put back afterwards.
+    plain = {name: list(map(str, texts)) for name, texts in files.items()}
+    return structs.replace(make_request(options | plain, origin), **files)
 
 
 def _texts(files: Files, name: str = "show") -> list[str]:

@@ -17,10 +17,12 @@ from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.config.recipe import Recipe
 from dist_smmcl.config.settings import Settings, make_settings
 from dist_smmcl.io import as_collection, as_seeds
+from dist_smmcl.io.guesses import as_guesses
 from dist_smmcl.io.in_memory import index_of
 from dist_smmcl.io.pairing import refuse_labels_as_features
-from dist_smmcl.jobs.label import label, plan_job
-from dist_smmcl.jobs.source_priors import SourceDomain, priors_from, with_classes
+from dist_smmcl.jobs.guesses import GivenGuesses, GuessSource, with_classes
+from dist_smmcl.jobs.label import describe_input, label, plan_job
+from dist_smmcl.jobs.source_priors import SourceDomain
 from dist_smmcl.jobs.workspace import open_workspace
 from dist_smmcl.runs.predict import predict_probabilities
 from dist_smmcl.store import in_memory
@@ -193,6 +195,7 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         y: Any,
         *,
         audit: Any = None,
+        guesses: Any = None,
         X_source: Any = None,
         y_source: Any = None,
         store: str | Path | None = None,
@@ -208,9 +211,13 @@ class SMMCL(ClassifierMixin, BaseEstimator):
             The seeds. Among numbers -1 means unlabelled, and so does any missing or masked value.
         audit : array-like of bool or int, default=None
             A mask or the numbers of labelled rows, drawn at random, that are withheld in order to score the run.
+        guesses : array-like, DataFrame, or a dict of them, default=None
+            Labels that the run may overrule, beside which `y` may have few labels, or be None. Either one guessed
+            label for each row, marked as in `y` where there is none; or a DataFrame with the columns `label` and
+            `confidence`; or probabilities, logits or similarities with one column for each class, and NaN in rows
+            that have none. A dict gives several sources by name.
         X_source : array-like or list, default=None
-            The same views of a labelled domain. GSL's confident predictions from it become priors, and `y` may then
-            have few labels, or be None.
+            The same views of a labelled domain. GSL's predictions from it are one more source of guesses.
         y_source : array-like, default=None
             That domain's labels.
         store : str or path, default=None
@@ -222,19 +229,19 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         """
         settings = make_settings(**{name: getattr(self, name) for name in Settings.__struct_fields__})
         collection, location = as_collection(X), self.store if store is None else store
-        seeds, source = as_seeds(y, collection.size, audit, optional=X_source is not None), None
-        index, description = index_of(X, y), (*collection.description, *seeds.description)
+        sources: list[GuessSource] = [GivenGuesses(each) for each in as_guesses(guesses, X, collection.size)]
+        seeds = as_seeds(y, collection.size, audit, optional=bool(sources) or X_source is not None)
+        index = index_of(X, y)
         refuse_labels_as_features(collection, seeds)
         if X_source is not None or y_source is not None:
             index_of(X_source, y_source, "X_source")
             rows = as_collection(X_source, "X_source")
-            source = SourceDomain(rows, as_seeds(y_source, rows.size, name="y_source"))
-            seeds = with_classes(source.seeds.classes, seeds)
+            sources.append(SourceDomain(rows, as_seeds(y_source, rows.size, name="y_source")))
+        seeds = with_classes(seeds, sources)
         with open_engine() as engine, progress_bars(self.verbose) as progress:
             plan = plan_job(collection, len(seeds.classes), settings, engine)
             with open_workspace(engine, plan, location, progress) as work:
-                priors = None if source is None else priors_from(work, source, collection, settings)
-                run = label(work, collection, seeds, settings, self.class_shares, priors=priors)
+                run = label(work, collection, seeds, settings, self.class_shares, guesses=sources)
                 self.run_ = in_memory(run) if location is None and work.store is not None else run
                 stored = None if location is None or work.store is None else work.store.location
                 self.result_ = Result(self.run_, stored, work.published if stored else None, index=index)
@@ -246,7 +253,7 @@ class SMMCL(ClassifierMixin, BaseEstimator):
             self.confidence_ = self._by_row([block.probabilities.get()[:, 0].copy() for block in self.run_.scores])
             self.support_ = self._by_row([self.run_.support.get()])
         self.n_features_in_ = sum(view.shape[1] for view in collection.views if not view.is_graph)
-        self.description_ = description
+        self.description_ = tuple(describe_input(collection, seeds, sources))
         set_feature_names(self, X)
         self.__dict__.pop("_distributions", None)
         return self

@@ -27,6 +27,7 @@ def check(request: Request) -> None:
         own_seeds = not (
             request.set_aside_bad_seeds
             or request.sources
+            or request.guesses
             or request.append
             or request.upsert
             or stored_version(request)
@@ -42,8 +43,8 @@ def check(request: Request) -> None:
         if problems:
             raise InputError("\n".join(problems))
     with engine_for(request) as engine:
-        data, seeds, plan = plan_request(request, engine)
-    for line in describe_input(data, seeds):
+        data, seeds, guesses, plan = plan_request(request, engine)
+    for line in describe_input(data, seeds, guesses):
         print(line)
     print(f"No problems: {data.size:,} rows, {len(seeds.rows):,} seeds, {len(seeds.classes):,} classes")
     print(f"Plan: {plan.describe()}")

@@ -7,10 +7,13 @@ from dataclasses import replace
 import pyarrow as pa
 
 from dist_smmcl.api import result
+from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.config.request import Request
+from dist_smmcl.errors import InputError
 from dist_smmcl.io.locations import Location
 from dist_smmcl.io.output import check_page, write_table
 from dist_smmcl.io.replacing import check_listing, check_output
+from dist_smmcl.jobs.first_batch import first_batch
 from dist_smmcl.jobs.inputs import open_request_views
 from dist_smmcl.runs.export import table_chunks
 from dist_smmcl.runs.predict import prediction_chunks
@@ -49,16 +52,21 @@ def report(request: Request, store: str, out: str, run: Number = None, show: Seq
 
 
 def suggest(
-    _: Request,
-    store: str,
+    request: Request,
     out: str,
     run: Number = None,
     count: int | None = None,
     audit: int = 0,
     show: Sequence[str] = (),
 ) -> None:
-    check_listing(out, list(show), "guess")
-    table = result.open_run(store, run).suggestion_table(count, audit, show)
+    check_listing(out, [*request.views, *show], "guess")
+    if request.views and run is None:
+        with progress_bars(not request.quiet) as progress:
+            table = first_batch(request, count, audit, show, progress)
+    elif request.store and not request.views and not request.settings:
+        table = replace(result.open_run(request.store, run), placement=request).suggestion_table(count, audit, show)
+    else:
+        raise InputError("give either the --store of a run, or else --view and any settings for the first batch.")
     write_table([table], out)
     print(f"Fill in the column `label` of {Location.of(out).origin} ({len(table):,} rows), and add it to the seeds.")
 
@@ -70,7 +78,7 @@ def suspects(request: Request, store: str, out: str = "", run: Number = None, sh
 
 
 def diff(
-    _: Request, store: str, out: str = "", run: Number = None, since: int | None = None, show: Sequence[str] = ()
+    _: Request, store: str, out: str = "", run: Number = None, since: Number = None, show: Sequence[str] = ()
 ) -> None:
     if out:
         check_listing(out, list(show), "status_after")

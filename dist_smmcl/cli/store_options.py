@@ -7,15 +7,22 @@ from typing import Any
 from dist_smmcl.cli.command import PLACEMENT, Command
 
 
-def _run_number(text: str) -> int | str:
-    if text != "held" and not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is neither a run's number nor 'held'")
-    return text if text == "held" else int(text)
+def _number_or(word: str) -> Callable[[str], int | str]:
+    def parse(text: str) -> int | str:
+        if text != word and not text.isdecimal():
+            raise argparse.ArgumentTypeError(f"{text!r} is neither a run's number nor {word!r}")
+        return text if text == word else int(text)
+
+    return parse
 
 
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "run": {"type": _run_number, "metavar": "N|held", "help": "which run (default: the latest)"},
-    "since": {"type": int, "metavar": "N", "help": "the run to compare with (default: the one before)"},
+    "run": {"type": _number_or("held"), "metavar": "N|held", "help": "which run (default: the latest)"},
+    "since": {
+        "type": _number_or("guesses"),
+        "metavar": "N|guesses",
+        "help": "what to compare with (default: the run before, or else the guesses)",
+    },
     "show": {"action": "append", "metavar": "FILE[#COLUMNS]", "help": "columns to show beside each id; repeatable"},
     "count": {"type": int, "metavar": "N", "help": "rows to suggest (default: 100, or none with --audit)"},
     "audit": {"type": int, "metavar": "N", "help": "draw this many rows at random, to measure accuracy on"},
@@ -23,9 +30,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def _own(out: str, *names: str) -> Callable[[argparse.ArgumentParser], None]:
+def _own(out: str, *names: str, store: bool = True) -> Callable[[argparse.ArgumentParser], None]:
     def add(parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("--store", required=True, metavar="FOLDER|URL", help="of an earlier `label` or `adapt`")
+        if store:
+            parser.add_argument("--store", required=True, metavar="FOLDER|URL", help="of an earlier `label` or `adapt`")
         if out:
             parser.add_argument("--out", required="optional" not in out, metavar="FILE", help=out)
         for name in names:
@@ -43,7 +51,14 @@ COMMANDS = [
     _command("status", "list a store's runs and live jobs", "", ()),
     _command("export", "write a run's labels", f"the labels, as {_TABLE}", ("run",), ("min_precision",)),
     _command("report", "write a run's report", "an .html file", ("run", "show"), PLACEMENT),
-    _command("suggest", "write a batch of rows to label", f"the batch, as {_TABLE}", ("run", "count", "audit", "show")),
+    Command(
+        "suggest",
+        "write a batch of rows to label: from a store's run, or the first from views",
+        "dist_smmcl.cli.store_commands:suggest",
+        ("store", "views", "id", *PLACEMENT),
+        settings=True,
+        own=_own(f"the batch, as {_TABLE}", "run", "count", "audit", "show", store=False),
+    ),
     _command(
         "suspects",
         "list the seeds, the most likely to be wrong first",

@@ -258,6 +258,7 @@ USUAL_WEIGHTS = {
     "ridge": 8.0,
     "graph": 1.0,
     "given": 0.5,
+    "priors": 1.0,
     "narrow ridge": 2.0,
     "linear": 0.25,
     "forest": 0.4,
@@ -290,13 +291,38 @@ class CurriculumRecipe(Struct, frozen=True):
 
 
 class PriorRecipe(Struct, frozen=True):
-    share: float = 0.8
-    """Each class learns from this share of its predictions. The least sure are too often wrong."""
-    most_per_class: int = 200
+    similarity_spread: float = 1.5
+    """Similarities are scaled to this standard deviation within a row: soft, since neighbours share their errors."""
+    centring: float = 0.5
+    """Of a class's mean similarity, this share is put down to its name. The rest may be due to its size."""
+    evenness: tuple[float, ...] = 0.0, 0.5, 0.8, 0.9
+    lost_agreement: float = 0.02
+    """The pulls towards classes of one size that are tried, and what one may cost of the neighbours' agreement."""
+    similarity_rows: int = 8000
+    neighbours: int = 5
+    """The sample that this is measured on, whose rows are compared pair by pair."""
+    unstated_confidence: float = 0.9
+    """Of a guessed label that comes without one. With less, labels that are mostly right come out worse."""
+    doubt: float = 0.02
+    """The probability that is spread over all classes, so that no source has a veto."""
+    refuting_evidence: float = 1.0
+    """The log-likelihood by which seeds must favour chance over a source before it is ignored."""
+    seeded_share: float = 0.9
+    """This share of its guesses must also be of seeded classes, since the other classes are lost with it."""
+    judging_seeds: int = 40
+    lent_share: float = 1 / 3
+    """So many seeds tell a good source from a bad one. An audit gives up to this share of its rows to make them up."""
+    agreement_power: float = 0.75
+    """Accuracy is about this power of the agreement with a relabelling, which lacks the priors that the run had."""
+    share: float = 0.5
+    """Each class takes this share of its guesses as weak seeds. The least sure are too often wrong."""
+    most_per_class: int = 60
     """More would cost time, and share the same mass."""
     most_mass: float = 10.0
     least_mass: float = 0.3
     """Together they weigh as much as so many seeds: the most without real ones, and the least from three up."""
+    unadmitted_weight: float = 1e-3
+    """What is left of a weak seed that a round does not admit. Otherwise the learners would repeat its mistake."""
 
 
 class SupportRecipe(Struct, frozen=True):

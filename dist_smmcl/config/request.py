@@ -23,6 +23,10 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True):
     labels: Annotated[
         list[str], Meta(title="FILE", description="a table of id,label; together, the whole seed set")
     ] = []
+    guesses: Annotated[
+        list[str],
+        Meta(title="[NAME=]FILE", description="a table of id,label[,confidence], or of a score for each class"),
+    ] = []
     sources: Annotated[
         list[str], Meta(title="[NAME=]FILE[#KEY]", description="features of a labelled domain, one for each view")
     ] = []
@@ -72,7 +76,7 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True):
         return [spec for name in INPUTS for spec in getattr(self, name)]
 
 
-INPUTS = "views", "graphs", "labels", "sources", "source_labels", "remove"
+INPUTS = "views", "graphs", "labels", "guesses", "sources", "source_labels", "remove"
 """The fields that list files to read."""
 OPTIONS = tuple(name for name in Request.__struct_fields__ if name != "settings")
 

@@ -61,6 +61,10 @@ class AutoParts:
         labels = previous.labels.get()[selected]
         weights = self.problem.recipe.curriculum.learned_mass / np.bincount(labels)[labels]
         training = self._seeds()
+        if self.problem.prior_weights is not None:  # from here on, a guess teaches only if its row is admitted
+            weak = np.flatnonzero((self.problem.prior_weights > 0) & (previous.labels.get() >= 0))
+            training.labels[weak] = previous.labels.get()[weak]
+            training.weights[weak] *= self.problem.recipe.priors.unadmitted_weight
         training.labels[selected] = labels
         training.weights[selected] = np.clip(weights, training.weights[selected], 1)
         admitted = previous.admitted.get().copy()

@@ -17,6 +17,7 @@ from dist_smmcl.graph.build import GraphBuilder
 from dist_smmcl.graph.hops import hop_distances
 from dist_smmcl.learners.copies import find_near_copies, onto_originals
 from dist_smmcl.learners.ensemble import Ensemble
+from dist_smmcl.learners.prior_learner import PriorLearner
 from dist_smmcl.learners.problem import Graphs, Problem
 from dist_smmcl.learners.validation import Validation, validate
 from dist_smmcl.store import ArrayWriter, digest, fingerprint
@@ -35,6 +36,8 @@ class Method:
     run: Callable[[Workspace, Problem], Solved]
     chooses: bool = False
     """Whether the seeds choose the views' scalings and weights."""
+    takes_priors: bool = False
+    """Whether it can overrule a label that it was taught."""
     singular: bool = False
     """Whether it solves with the Laplacian itself, which takes float64."""
     per_view: bool = False
@@ -53,6 +56,7 @@ def build_problem(
     classes: int,
     shares: np.ndarray | None = None,
     prior_weights: np.ndarray | None = None,
+    priors: PriorLearner | None = None,
 ) -> Problem:
     """Build or reuse the graphs that the method needs. `seeds` holds a class or -1 per position."""
     graphs = method_of(settings).graphs(GraphBuilder(work, dataset, settings))
@@ -61,7 +65,7 @@ def build_problem(
     with work.timed("hop distances"):
         hops = work.call(partial(hop_distances, graphs.all, seeds))
     vectors = [None if vector is None else digest(vector) for vector in (seeds, prior_weights, shares)]
-    key = fingerprint(dataset.key, settings, vectors)
+    key = fingerprint(dataset.key, settings, vectors, priors and priors.key)
     real = seeds if prior_weights is None else np.where(prior_weights > 0, -1, seeds)
     return Problem(
         key=key,
@@ -77,6 +81,7 @@ def build_problem(
         originals=originals,
         copies=np.bincount(originals, minlength=dataset.size).astype(np.int32),
         near_copies=find_near_copies(work, graphs.neighbours, dataset.bounds, real, settings),
+        priors=priors,
     )
 
 
@@ -141,7 +146,7 @@ def _run_baseline(system: baselines.SystemBuilder, work: Workspace, problem: Pro
 
 
 METHODS = {
-    "auto": Method(_reranked_graphs, _run_auto, chooses=True),
+    "auto": Method(_reranked_graphs, _run_auto, chooses=True, takes_priors=True),
     "paper": Method(_searched_graphs, _run_paper, singular=True, per_view=True),
     "laplace": Method(_joint_graph, partial(_run_baseline, baselines.laplace)),
     "poisson": Method(_joint_graph, partial(_run_baseline, baselines.poisson), singular=True),

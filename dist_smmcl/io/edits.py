@@ -22,7 +22,9 @@ CHECK = "check"
 EVIDENCE = ("status", CHECK, "round", "label_2", "label_3")
 """The columns, besides the label, that `find_edits` reads."""
 _CHECK_FORM = r"^[siu][0-9a-f]{6}$"
-_OWN_COLUMNS = re.compile(r"id|(label|confidence)(_\d)?|status|round|support|weight_.*|audit|accepted|check")
+_OWN_COLUMNS = re.compile(
+    r"id|(label|confidence)(_\d)?|status|round|support|weight_.*|audit|guess|overruled|accepted|check"
+)
 
 
 @dataclass(frozen=True)

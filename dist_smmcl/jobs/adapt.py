@@ -41,11 +41,6 @@ class Labelled(Struct, frozen=True):
     bounds: list[int]
     scores: list[Scores]
 
-    def verdicts(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's class number and confidence: −1 and 0 for a row that has no view."""
-        confidence = [block.probabilities.get()[:, 0].copy() for block in self.scores]
-        return np.concatenate([block.labels() for block in self.scores]), np.concatenate(confidence)
-
 
 @dataclass(frozen=True)
 class _Shape(Shape):
@@ -81,7 +76,7 @@ def adapt(
     key = fingerprint(labelled.key, names, digest(*ids))
 
     def finalize_run(writer: ArrayWriter) -> Run:
-        reached = labelled.verdicts()[0] >= 0
+        reached = np.concatenate([block.labels() for block in labelled.scores]) >= 0
         return Run(
             key=key,
             settings=settings,
@@ -106,12 +101,12 @@ def adapt(
 
 def predict_target(
     work: Workspace, source: Collection, seeds: Seeds, target: Collection, settings: Settings
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each target row's number into `seeds.classes`, or −1, and its confidence. Graphs are left out."""
+) -> list[Scores]:
+    """Return the target's scores, by blocks of rows in the user's order. Graphs are left out."""
     source, target = (
         replace(each, views=[view for view in each.views if not view.is_graph]) for each in (source, target)
     )
-    return label_target(work, source, seeds, target, settings).verdicts()
+    return label_target(work, source, seeds, target, settings).scores
 
 
 def label_target(work: Workspace, source: Collection, seeds: Seeds, target: Collection, settings: Settings) -> Labelled:

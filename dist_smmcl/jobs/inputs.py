@@ -60,7 +60,7 @@ def _check_with_seeds(request: Request, rows: Collection, specs: list[str]) -> N
 
 def _require_id_column(request: Request) -> None:
     """Refuse an `id` that is in no file, as it is probably misspelt."""
-    others = [*request.labels, *request.sources, *request.source_labels, *request.remove]
+    others = [*request.labels, *request.guesses, *request.sources, *request.source_labels, *request.remove]
     for spec in (spec for argument in others for spec in Spec.parse(argument).expanded()):
         with reading(spec.origin):
             if column_called(request.id, open_table(spec).names):

@@ -1,6 +1,7 @@
 """The job that the estimator, the command line and job files all run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from dist_smmcl.config.settings import Settings
 from dist_smmcl.curriculum.methods import build_problem, method_of, run_method
 from dist_smmcl.dataset.change import Change
 from dist_smmcl.dataset.ingest import ingest, reduction_settings, sample_rows, widest
-from dist_smmcl.dataset.matching import match_datasets
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.dataset.reduction import reduced_width
 from dist_smmcl.dataset.update import apply_change, catch_up
@@ -22,16 +22,18 @@ from dist_smmcl.encoders.fitting import as_planned, refuse_other_models
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, Seeds
 from dist_smmcl.jobs.audit import audited_rows
+from dist_smmcl.jobs.guesses import GuessSource, judged, priors_of
 from dist_smmcl.jobs.output import Output
 from dist_smmcl.jobs.publish import publish, unchanged_run
 from dist_smmcl.jobs.seed_checks import check_seeds_follow_rows
 from dist_smmcl.jobs.versions import Start
-from dist_smmcl.learners.priors import Priors, add_priors
+from dist_smmcl.learners.prior_learner import PriorLearner, add_weak_seeds
 from dist_smmcl.learners.problem import without
+from dist_smmcl.learners.trust import pooled
 from dist_smmcl.runs.diff import Gate
 from dist_smmcl.runs.finalize import Known, finalize_run
 from dist_smmcl.runs.record import Run
-from dist_smmcl.store import Held, digest, fingerprint
+from dist_smmcl.store import digest, fingerprint
 
 Data = Collection | Dataset | Change
 """The user's views, the rows of a store, or both: a store's rows with a change to them."""
@@ -75,38 +77,43 @@ def label(
     settings: Settings,
     class_shares: Mapping[Any, float] | None = None,
     gate: Gate | None = None,
-    priors: Priors | None = None,
+    guesses: Sequence[GuessSource] = (),
     output: Output | None = None,
 ) -> Run:
     """Label every row, reusing what the store has committed, and publish the run there if the `gate` lets it.
 
-    The classes of `seeds` include those of the `priors`. With a `Change`, the priors are of the rows before it.
+    The classes of `seeds` include those of the `guesses`.
     """
-    check_job(data, seeds, settings, gate)
-    work.description = describe_input(data, seeds)
+    check_job(data, seeds, settings, gate, guesses)
+    work.description = describe_input(data, seeds, guesses)
     force = gate is not None and gate.force
     start = Start.of(work.store, None if isinstance(data, Collection) else _stored(data))
-    dataset = _dataset_of(work, data, start, settings, force)
+    dataset = dataset_of(work, data, start, settings, force)
     if start.latest is not None and not force and not isinstance(data, Change):
         check_seeds_follow_rows(start.latest, dataset, seeds)
-    if priors is not None and isinstance(data, Change):
-        priors = _carried_over(priors, data.dataset, dataset)
     names = [str(name) for name in seeds.classes.tolist()]
+    sources = priors_of(work, guesses, data, dataset, settings)
+    if sources:
+        seeds, sources = judged(work, sources, seeds, dataset, settings)
+    priors = pooled(sources, names, settings.recipe.priors)
     labels = np.full(data.size, -1, np.int16)
     labels[seeds.rows] = seeds.codes
     training, prior_weights = without(labels, seeds.rows[seeds.audit]), None
     if priors is not None:
-        training, prior_weights = add_priors(training, *priors.for_rows(data.size, names), settings.recipe.priors)
+        keys = dataset.random_keys(settings.random_state)[dataset.positions()]
+        training, prior_weights = add_weak_seeds(training, priors, keys, settings.recipe.priors)
     if len(taught := np.unique(training[training >= 0])) < 2:
-        raise InputError("the source predicts only one class for these rows. Give seeds of another with --labels.")
+        raise InputError("the guesses have only one class for these rows. Give seeds of another with --labels.")
     shares = None if class_shares is None else _shares(class_shares, [names[code] for code in taught])
 
     audited = audited_rows(start, dataset, seeds.rows[seeds.audit], settings.recipe.append)
+    priors_key = fingerprint([source.fingerprint() for source in sources])
     key = fingerprint(
         dataset.key,
         settings,
         names,
-        digest(seeds.rows, seeds.codes, seeds.audit, *([] if prior_weights is None else [training, prior_weights])),
+        digest(seeds.rows, seeds.codes, seeds.audit),
+        priors_key,
         shares is not None and digest(shares),
         audited is not None and digest(audited),
     )
@@ -127,12 +134,20 @@ def label(
         None if prior_weights is None else _placed(prior_weights, positions),
     )
     del positions  # the driver's memory is a few numbers per row
-    selected, deciders = select_views(work, dataset, training, settings, choose=method_of(settings).chooses)
-    problem = build_problem(work, selected, settings, training, len(taught), shares, prior_weights)
-    solved = run_method(work, problem)
-    run = work.stage(
-        "result", key, Run, lambda writer: finalize_run(work, key, problem, solved, known, deciders, priors, writer)
+    selected, deciders = select_views(
+        work, dataset, _choosers(training, prior_weights), settings, choose=method_of(settings).chooses
     )
+    with work.scratch() as scratch:
+        learner = None
+        if priors is not None:
+            key_of_pool = fingerprint(priors_key, names, digest(taught))
+            learner = PriorLearner.of(key_of_pool, priors.at(dataset.rows()), taught, dataset.bounds, scratch)
+            del priors
+        problem = build_problem(work, selected, settings, training, len(taught), shares, prior_weights, learner)
+        solved = run_method(work, problem)
+        run = work.stage(
+            "result", key, Run, partial(finalize_run, work, key, problem, solved, known, deciders, sources)
+        )
     if shares is not None:
         run = structs.replace(
             run, class_shares=dict(zip((names[code] for code in taught), shares.tolist(), strict=True))
@@ -140,13 +155,21 @@ def label(
     return publish(work, run, dataset, start, gate, output)
 
 
-def describe_input(data: Data, seeds: Seeds) -> list[str]:
+def describe_input(data: Data, seeds: Seeds, guesses: Sequence[GuessSource] = ()) -> list[str]:
     rows = data.rows if isinstance(data, Change) else data
-    return [*(rows.description if isinstance(rows, Collection) else ()), *seeds.description]
+    lines = [*(rows.description if isinstance(rows, Collection) else ()), *seeds.description]
+    return lines + [line for source in guesses for line in source.description]
 
 
-def check_job(data: Data, seeds: Seeds, settings: Settings, gate: Gate | None) -> None:
+def check_job(
+    data: Data, seeds: Seeds, settings: Settings, gate: Gate | None, guesses: Sequence[GuessSource] = ()
+) -> None:
     """Refuse a job that is bound to fail."""
+    if guesses and not method_of(settings).takes_priors:
+        raise InputError(
+            f"{settings.method_name!r} cannot use priors, as it never overrules a label that it was taught. Use the "
+            "default method and preset; or give all rows as --view, without --guesses, --classes and --source."
+        )
     if gate is not None and gate.max_accuracy_drop is not None and not seeds.audit.any():
         raise InputError("`max_accuracy_drop` needs an audit among the seeds. Draw one with `suggest --audit 300`.")
     stored = data.dataset if isinstance(data, Change) else data
@@ -163,7 +186,8 @@ def _stored(data: Dataset | Change) -> Dataset:
     return data.dataset if isinstance(data, Change) else data.ingested or data
 
 
-def _dataset_of(work: Workspace, data: Data, start: Start, settings: Settings, force: bool) -> Dataset:
+def dataset_of(work: Workspace, data: Data, start: Start, settings: Settings, force: bool = False) -> Dataset:
+    """Return the rows as ingested, from what the store has of them."""
     if isinstance(data, Change):
         return apply_change(work, data, settings, force)
     if isinstance(data, Dataset):
@@ -174,12 +198,12 @@ def _dataset_of(work: Workspace, data: Data, start: Start, settings: Settings, f
     return ingest(work, data, settings)
 
 
-def _carried_over(priors: Priors, before: Dataset, after: Dataset) -> Priors:
-    """Return the priors at their rows' new numbers. A row that is new or has changed has none."""
-    match, labels = match_datasets(before, after), priors.labels.get()
-    has_prior = match.same & (match.earlier < len(labels))
-    rows = np.where(has_prior, match.earlier, 0)
-    return Priors(priors.classes, Held(np.where(has_prior, labels[rows], -1)), Held(priors.confidence.get()[rows]))
+def _choosers(training: np.ndarray, prior_weights: np.ndarray | None) -> np.ndarray:
+    """Return the labels that views are chosen by: the real seeds, unless they lack a class."""
+    if prior_weights is None:
+        return training
+    real = np.where(prior_weights > 0, np.int16(-1), training)
+    return real if np.isin(training[training >= 0], real).all() else training
 
 
 def _placed(values: np.ndarray, positions: np.ndarray) -> np.ndarray:

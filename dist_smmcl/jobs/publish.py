@@ -9,6 +9,7 @@ from dist_smmcl.config.settings import SETTINGS
 from dist_smmcl.dataset.matching import match_datasets
 from dist_smmcl.dataset.record import Dataset, RowIndex
 from dist_smmcl.errors import HeldBack
+from dist_smmcl.io.locations import listed
 from dist_smmcl.jobs.output import Output
 from dist_smmcl.jobs.versions import Start, key_of, record_version, version_to_follow
 from dist_smmcl.runs.diff import Gate
@@ -114,8 +115,8 @@ def _surprises(latest: Run, run: Run, number: int) -> list[str]:
         notes.append(f"The settings differ from run {number}, in which {', '.join(changed)}.")
     if (latest.algorithm, latest.settings.recipe) != (run.algorithm, run.settings.recipe):
         notes.append(f"Run {number} was made by another version or recipe of the algorithm, so some labels may differ.")
-    if latest.priors is not None and run.priors is None:
-        notes.append(f"Run {number} had priors from a source, and this one has none.")
+    if lacking := sorted({each.name for each in latest.priors} - {each.name for each in run.priors}):
+        notes.append(f"Run {number} had priors from {listed(lacking)}, and this one has not.")
     return notes
 
 

@@ -3,8 +3,6 @@
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from dist_smmcl.cluster.engine import Engine, open_engine
 from dist_smmcl.cluster.plan import Plan
 from dist_smmcl.cluster.workspace import Progress, Workspace
@@ -12,11 +10,12 @@ from dist_smmcl.config.request import Request
 from dist_smmcl.config.settings import make_settings
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, Seeds
+from dist_smmcl.io.guess_files import read_guesses
 from dist_smmcl.io.replacing import check_output
 from dist_smmcl.jobs import label as job
+from dist_smmcl.jobs.guesses import GivenGuesses, GuessSource, KeptPriors, with_classes
 from dist_smmcl.jobs.inputs import read_source_domain, reported
 from dist_smmcl.jobs.output import Output
-from dist_smmcl.jobs.source_priors import SourceDomain, priors_from, with_classes
 from dist_smmcl.jobs.stored_rows import open_stored_rows, open_whole_rows, read_live_seeds
 from dist_smmcl.jobs.workspace import open_workspace
 from dist_smmcl.learners.priors import Priors
@@ -44,16 +43,12 @@ def run_request(request: Request, progress: Progress | None = None, keep: bool =
     if not keep:
         check_destination(request)
     settings, output = make_settings(**request.settings), Output.of(request)
-    data, seeds, source = read_inputs(request)
+    data, seeds, guesses = read_inputs(request)
     with engine_for(request) as engine:
         plan = job.plan_job(data, len(seeds.classes), settings, engine, request.shard_rows)
         with open_workspace(engine, plan, request.store or None, progress) as work:
-            priors = source
-            if isinstance(priors, SourceDomain):
-                assert isinstance(data, Collection)
-                priors = priors_from(work, priors, data, settings)
             shares = request.class_shares or None
-            run = job.label(work, data, seeds, settings, shares, _gate(request), priors, output)
+            run = job.label(work, data, seeds, settings, shares, _gate(request), guesses, output)
             outcome = deliver(work, run, request)
             if keep and not request.store:
                 return Outcome(in_memory(outcome.run), outcome.summary)
@@ -77,11 +72,11 @@ def deliver(work: Workspace, run: Run, request: Request) -> Outcome:
     return Outcome(run, "\n".join(lines), number)
 
 
-def plan_request(request: Request, engine: Engine) -> tuple[job.Data, Seeds, Plan]:
+def plan_request(request: Request, engine: Engine) -> tuple[job.Data, Seeds, list[GuessSource], Plan]:
     """Open the inputs and size the job for an engine's workers, without computing anything."""
-    data, seeds, _ = read_inputs(request)
+    data, seeds, guesses = read_inputs(request)
     settings = make_settings(**request.settings)
-    return data, seeds, job.plan_job(data, len(seeds.classes), settings, engine, request.shard_rows)
+    return data, seeds, guesses, job.plan_job(data, len(seeds.classes), settings, engine, request.shard_rows)
 
 
 def check_destination(request: Request) -> None:
@@ -89,24 +84,27 @@ def check_destination(request: Request) -> None:
         raise InputError("the labels would be lost. Give --out FILE, --store FOLDER, or both.")
 
 
-def read_inputs(request: Request) -> tuple[job.Data, Seeds, SourceDomain | Priors | None]:
-    """Return the rows, their seeds, and a source domain or what one has predicted for an earlier run."""
+def read_inputs(request: Request) -> tuple[job.Data, Seeds, list[GuessSource]]:
+    """Return the rows, their seeds, and the sources of guesses: the request's, and those that the store keeps."""
     if request.out:
         check_output(request.out, request.inputs)
     data: job.Data
-    source: SourceDomain | Priors | None
+    kept: list[Priors] = []
     if (request.views or request.graphs) and not (request.append or request.upsert):
-        data, source = open_whole_rows(request), read_source_domain(request) if request.sources else None
+        data = open_whole_rows(request)
     else:
-        data, source = open_stored_rows(request)
+        data, kept = open_stored_rows(request)
     ids = data.ids if isinstance(data, Collection) else data.ids()
-    seeds = read_live_seeds(request, data.size, ids, optional=bool(source))
-    if source is not None:
-        seeds = with_classes(
-            source.seeds.classes if isinstance(source, SourceDomain) else np.array(source.classes, object), seeds
-        )
-    job.check_job(data, seeds, make_settings(**request.settings), _gate(request))
-    return data, reported(seeds), source
+    guesses: list[GuessSource] = [read_source_domain(request)] if request.sources else []
+    no_order = data.no_order if isinstance(data, Collection) else ""
+    files = read_guesses(request.guesses, data.size, ids, request.id, request.unlabelled, no_order)
+    guesses += map(GivenGuesses, files)
+    # A source replaces the store's of that name, unless it comes with a batch of rows, and so adds to it.
+    replaced = set() if request.append or request.upsert else {source.name for source in guesses}
+    guesses[:0] = [KeptPriors(source) for source in kept if source.name not in replaced]
+    seeds = with_classes(read_live_seeds(request, data.size, ids, optional=bool(guesses)), guesses)
+    job.check_job(data, seeds, make_settings(**request.settings), _gate(request), guesses)
+    return data, reported(seeds), guesses
 
 
 def _gate(request: Request) -> Gate:

@@ -38,7 +38,7 @@ def open_whole_rows(request: Request) -> Collection:
     return subset(rows, remaining)
 
 
-def open_stored_rows(request: Request) -> tuple[Dataset | Change, Priors | None]:
+def open_stored_rows(request: Request) -> tuple[Dataset | Change, list[Priors]]:
     """Return the store's rows with the request's change, and the priors that they had before it."""
     has_views = bool(request.views or request.graphs)
     if not request.store or ((request.append or request.upsert) and not has_views):

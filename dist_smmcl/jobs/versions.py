@@ -23,7 +23,7 @@ class Version(Struct, frozen=True):
     number: int
     dataset: Dataset | RowIndex
     """As it was ingested."""
-    priors: Priors | None = None
+    priors: list[Priors] = []
     retired: list[Ref] = []
     """The ids of rows that have left the collection."""
     arrivals: Ref | None = None

@@ -66,6 +66,8 @@ class Ensemble:
         learners["graph"] = Propagation(work, problem)
         if problem.dataset.given and problem.dataset.names:  # so that weak features cannot drown given edges
             learners["given"] = Propagation(work, problem, problem.dataset.given)
+        if problem.priors is not None:
+            learners["priors"] = problem.priors
         learners |= self._candidates()
         usual = problem.recipe.fusion.usual_weights()
         self.learners = {name: learner for name, learner in learners.items() if usual[name]}

@@ -10,8 +10,8 @@ from dist_smmcl.config.recipe import FusionRecipe, Recipe
 from dist_smmcl.linalg.class_shares import ShareCorrection
 from dist_smmcl.linalg.stacking import Stacker, softmax
 
-STANDING = "ridge", "graph", "given"
-"""The learners that always run, if the views allow."""
+STANDING = "ridge", "graph", "given", "priors"
+"""The learners that always run, if the input allows."""
 
 
 class Fusion(Struct, frozen=True):

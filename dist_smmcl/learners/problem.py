@@ -12,6 +12,7 @@ from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.graph.hops import HopDistances, hop_distances
 from dist_smmcl.graph.laplacian import combine
 from dist_smmcl.graph.neighbours import Neighbours
+from dist_smmcl.learners.prior_learner import PriorLearner
 from dist_smmcl.store import ArrayWriter
 
 
@@ -49,7 +50,7 @@ class Problem:
     shares: np.ndarray | None
     """The collection's class shares, if the user knows them."""
     prior_weights: np.ndarray | None
-    """The weight of each seed that is only another model's prediction, and zero elsewhere."""
+    """The weight of each seed that is only a guess, and zero elsewhere."""
     keys: np.ndarray
     """A random number in [0, 1) for each position, by which all samples of rows are drawn."""
     originals: np.ndarray
@@ -58,6 +59,7 @@ class Problem:
     """How many rows each position stands for."""
     near_copies: np.ndarray
     """Seeds that are near copies of an earlier one, and that one, shape (2, seeds)."""
+    priors: PriorLearner | None = None
 
     @property
     def recipe(self) -> Recipe:

@@ -50,7 +50,10 @@ def calibrate(
         estimates.append((min(right.mean() + gain, 1), len(right)))
     if len(right) < recipe.enough_withheld:
         agreement = _agreement(work, problem, last, validation, rows, weights)
-        estimates.append((agreement ** (1 + per_class**-recipe.agreement_decay), recipe.agreement_rows))
+        power = 1 + per_class**-recipe.agreement_decay
+        if problem.priors is not None and withheld is None:
+            power = problem.recipe.priors.agreement_power
+        estimates.append((agreement**power, recipe.agreement_rows))
     values, counts = np.transpose(estimates)
     accuracy = min(np.average(values, weights=counts), max(confidence, 1 - 1 / counts.sum()))
     return Calibration(power_for(top, weights, problem.classes, accuracy), calibration.seeded, support.far)
@@ -63,7 +66,8 @@ def _agreement(
 
     That needs no true labels. It errs on the high side, since the new seeds repeat the run's own mistakes.
     """
-    labels, counts = last.labels.get(), np.maximum(problem.seed_counts(), 1)
+    labels = last.labels.get()
+    counts = np.maximum(np.bincount(problem.real_seeds() + 1, minlength=problem.classes + 1)[1:], 1)
     free = np.flatnonzero((labels >= 0) & (problem.real_seeds() < 0))
     free = free[np.lexsort((problem.keys[free], labels[free]))]
     turns = (np.arange(len(free)) - np.searchsorted(labels[free], labels[free])) // counts[labels[free]]
@@ -74,7 +78,7 @@ def _agreement(
         lacking = ~np.isin(problem.seeds, labels[drawn]) & (problem.seeds >= 0)  # a class with too few rows
         seeds[lacking] = problem.seeds[lacking]
         with work.scratch() as scratch:
-            ensemble = Ensemble(work, replace(problem, seeds=seeds, prior_weights=None), scratch)
+            ensemble = Ensemble(work, replace(problem, seeds=seeds, prior_weights=None, priors=None), scratch)
             again = AutoParts(ensemble, validation, (1.0,)).begin(scratch).labels.get()[rows]
         inferred = weights * (seeds[rows] < 0)
         kept += inferred @ (again == labels[rows])

@@ -56,16 +56,16 @@ class Diff:
                 f"confidence_{name}": rows.confidence[at],
                 f"status_{name}": rows.statuses_of(at),
             }
+        if self.after.run.priors:
+            columns["guess"] = self.after.names_of(self.after.guesses[new[order]])
+            columns["overruled"] = self.after.overruled[new[order]]
         return listing(self.after, new[order], self._show, columns)
 
     @cached_property
     def flow_table(self) -> pa.Table:
         """How many rows went from each class to each other one, the most first."""
         pairs = np.stack([self.before.labels[self._old], self.after.labels[self._new]])[:, self._differs]
-        pairs, counts = np.unique(pairs, axis=1, return_counts=True)
-        order = np.argsort(-counts, kind="stable")
-        columns = [self.before.names_of(pairs[0, order]), self.after.names_of(pairs[1, order])]
-        return pa.Table.from_arrays([*columns, arrow.from_numpy(counts[order])], ["before", "after", "rows"])
+        return _flows(pairs, self.before, self.after)
 
     def to_frame(self) -> "pd.DataFrame":
         return self.table.to_pandas()
@@ -104,11 +104,67 @@ class Diff:
         then, now = self.audited()
         if len(now):
             lines.append(f"Accuracy on {len(now):,} audit rows: {then.mean():.1%} before, {now.mean():.1%} after")
-        for flow in self.flow_table.slice(0, LISTED_FLOWS).to_pylist():
-            lines.append(f"{flow['rows']:>9,}  {flow['before'] or '(unreached)'} -> {flow['after'] or '(unreached)'}")
-        if len(self.flow_table) > LISTED_FLOWS:
-            lines.append(f"and {len(self.flow_table) - LISTED_FLOWS:,} smaller flows")
-        return "\n".join(lines)
+        if self.after.run.priors:
+            lines.append(_count_overruled(self.after))
+        return "\n".join(lines + _flow_lines(self.flow_table))
+
+
+class GuessDiff:
+    """A run beside its own guesses, which stand where an earlier run's labels would."""
+
+    def __init__(self, run: Run, show: Sequence[str] = ()) -> None:
+        self.after, self._show = Rows(run), show
+        self._rows = np.flatnonzero(self.after.overruled)
+        self.changed = len(self._rows)
+
+    @cached_property
+    def table(self) -> pa.Table:
+        """The rows whose guess was overruled, those that the run is surest of first."""
+        rows = self.after
+        at = self._rows[np.argsort(-rows.confidence[self._rows], kind="stable")]
+        columns = {
+            "before": rows.names_of(rows.guesses[at]),
+            "after": rows.names_of(rows.labels[at]),
+            "confidence_after": rows.confidence[at],
+            "status_after": rows.statuses_of(at),
+        }
+        return listing(rows, at, self._show, columns)
+
+    @cached_property
+    def flow_table(self) -> pa.Table:
+        rows = self.after
+        return _flows(np.stack([rows.guesses[self._rows], rows.labels[self._rows]]), rows, rows)
+
+    def to_frame(self) -> "pd.DataFrame":
+        return self.table.to_pandas()
+
+    def flows(self) -> "pd.DataFrame":
+        return self.flow_table.to_pandas()
+
+    def __repr__(self) -> str:
+        return "\n".join([_count_overruled(self.after), *_flow_lines(self.flow_table)])
+
+
+def _count_overruled(rows: Rows) -> str:
+    return f"{rows.overruled.sum():,} of {(rows.guesses >= 0).sum():,} guesses were overruled"
+
+
+def _flows(pairs: np.ndarray, before: Rows, after: Rows) -> pa.Table:
+    """Count the `pairs` of class numbers, shape (2, rows), the commonest first."""
+    pairs, counts = np.unique(pairs, axis=1, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    columns = [before.names_of(pairs[0, order]), after.names_of(pairs[1, order])]
+    return pa.Table.from_arrays([*columns, arrow.from_numpy(counts[order])], ["before", "after", "rows"])
+
+
+def _flow_lines(flows: pa.Table) -> list[str]:
+    lines = [
+        f"{flow['rows']:>9,}  {flow['before'] or '(unreached)'} -> {flow['after'] or '(unreached)'}"
+        for flow in flows.slice(0, LISTED_FLOWS).to_pylist()
+    ]
+    if len(flows) > LISTED_FLOWS:
+        lines.append(f"and {len(flows) - LISTED_FLOWS:,} smaller flows")
+    return lines
 
 
 @dataclass(frozen=True)
@@ -146,7 +202,7 @@ def _lost_seeds(before: Run, after: Run) -> list[str]:
     """Object if most seeds and whole classes are gone, as when the day's seeds are given without the others."""
     old, new = Rows(before), Rows(after)
     (taught, classes), (_, remaining) = _taught(old), _taught(new)
-    lost_classes = sorted(classes - remaining - set(after.priors.classes if after.priors else ()))
+    lost_classes = sorted(classes - remaining - {name for source in after.priors for name in source.classes})
     if not lost_classes:
         return []
     match = match_datasets(before.dataset, after.dataset)

@@ -17,7 +17,10 @@ CHUNK_ROWS = 1 << 18
 
 
 def table_chunks(run: Run, min_precision: float | None = None) -> Iterator[pa.RecordBatch]:
-    """Yield `id,label,confidence,status,round,support`, the runners-up, the views' weights, `audit` and `accepted`."""
+    """Yield `id,label,confidence,status,round,support`, the runners-up, the views' weights, `audit` and `accepted`.
+
+    A run with priors also has `guess` and `overruled`.
+    """
     rows, views = Rows(run), list(run.dataset.view_weights())
     accepted = None if min_precision is None else rows.is_seed | accepted_rows(rows, min_precision)
     classes = np.concatenate([block.classes.get()[:, :TOP_CLASSES].copy() for block in run.scores])
@@ -40,6 +43,8 @@ def table_chunks(run: Run, min_precision: float | None = None) -> Iterator[pa.Re
         }
         columns |= {f"weight_{name}": column.round(3) for name, column in zip(views, weights[at].T, strict=True)}
         columns["audit"] = audit[at]
+        if run.priors:
+            columns |= {"guess": rows.names_of(rows.guesses[chunk]), "overruled": rows.overruled[chunk]}
         if accepted is not None:
             columns["accepted"] = accepted[chunk]
         yield arrow.record_batch(columns)

@@ -52,7 +52,7 @@ def finalize_run(
     solved: Solved,
     known: Known,
     deciders: Deciders,
-    priors: Priors | None,
+    priors: list[Priors],
     writer: ArrayWriter,
 ) -> Run:
     """Return the run: seeds keep their labels, unreached rows get none, and every other row has one."""
@@ -89,7 +89,7 @@ def finalize_run(
         seconds=work.seconds,
         calibration=calibration,
         choices=describe_choices(problem, validation, [known.names[code] for code in taught]) if validation else "",
-        priors=None if priors is None else priors.written(writer),
+        priors=[source.written(writer) for source in priors],
         inductive_model=last.inductive_model and structs.replace(last.inductive_model, classes=writer.put(taught)),
     )
 

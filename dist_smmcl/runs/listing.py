@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from dist_smmcl.io import arrow
 from dist_smmcl.io.shown import read_shown
-from dist_smmcl.runs.rows import Rows
+from dist_smmcl.runs.rows import RowIds
 
 # A table that is filled in comes back as seeds, where these names have a meaning.
 _RESERVED = {"id", "label", "labels", "class", "audit", "status", "confidence"}
 
 
-def listing(rows: Rows, chosen: np.ndarray, show: Sequence[str], columns: dict[str, Any]) -> pa.Table:
+def listing(rows: RowIds, chosen: np.ndarray, show: Sequence[str], columns: dict[str, Any]) -> pa.Table:
     """Return the ids of the `chosen` rows, the columns that `show` names, and then `columns`."""
     table = {"id": rows.ids_of(chosen)}
     for argument in show:

@@ -52,8 +52,8 @@ class Run(Struct, frozen=True):
     adaptation: Adaptation | None = None
     """The model of a run that GSL labelled."""
     inductive_model: InductiveModel | None = None
-    priors: Priors | None = None
-    """What a source domain predicted, which later runs on these rows go on using."""
+    priors: list[Priors] = []
+    """The sources of guesses, which later runs on these rows go on using."""
     class_shares: dict[str, float] | None = None
     """Those that the user gave, summing to 1."""
     audited: Ref | None = None

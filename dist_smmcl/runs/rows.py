@@ -5,15 +5,31 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from dist_smmcl.dataset.record import Dataset, RowIndex
 from dist_smmcl.io import arrow
 from dist_smmcl.runs.record import STATUSES, Run, Status
 
 
-class Rows:
+class RowIds:
+    """The rows of a data set, which need not have a run."""
+
+    def __init__(self, dataset: Dataset | RowIndex) -> None:
+        self.positions, self.ids = dataset.positions(), dataset.ids()
+
+    def ids_of(self, rows: np.ndarray | slice) -> pa.Array:
+        if self.ids is None:
+            return arrow.from_numpy(
+                np.arange(*rows.indices(len(self.positions))) if isinstance(rows, slice) else rows.astype(np.int64)
+            )
+        return self.ids[rows] if isinstance(rows, slice) else self.ids.take(arrow.from_numpy(rows))
+
+
+class Rows(RowIds):
     """Each vector is read when it is first used."""
 
     def __init__(self, run: Run) -> None:
-        self.run, self.positions, self.ids = run, run.dataset.positions(), run.dataset.ids()
+        super().__init__(run.dataset)
+        self.run = run
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -49,12 +65,19 @@ class Rows:
             hits[self.run.audit.get()] = estimate.right.get()
         return hits[self.positions]
 
-    def ids_of(self, rows: np.ndarray | slice) -> pa.Array:
-        if self.ids is None:
-            return arrow.from_numpy(
-                np.arange(*rows.indices(len(self.positions))) if isinstance(rows, slice) else rows.astype(np.int64)
-            )
-        return self.ids[rows] if isinstance(rows, slice) else self.ids.take(arrow.from_numpy(rows))
+    @cached_property
+    def guesses(self) -> np.ndarray:
+        """The class that each row's most trusted source guessed, or -1."""
+        size = len(self.positions)
+        guesses = np.full(size, -1, np.int16)
+        for source in sorted(self.run.priors, key=lambda each: each.trust):
+            own = source.numbers_in(self.run.classes)[source.guesses.get()]
+            np.copyto(guesses[: len(own)], own, where=own >= 0)  # in format 1, appended rows have no entry
+        return guesses
+
+    @cached_property
+    def overruled(self) -> np.ndarray:
+        return (self.guesses >= 0) & (self.labels >= 0) & (self.guesses != self.labels)
 
     def names_of(self, labels: np.ndarray) -> pa.Array:
         """Return class numbers as names; -1 is null."""

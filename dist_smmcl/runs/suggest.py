@@ -11,38 +11,75 @@ import pyarrow as pa
 
 from dist_smmcl.cluster.blocks import take
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.errors import InputError
+from dist_smmcl.io.ids import find_rows
 from dist_smmcl.linalg.nearest import Nearest
+from dist_smmcl.runs.batches import Batches
 from dist_smmcl.runs.listing import listing
 from dist_smmcl.runs.record import Run
 from dist_smmcl.runs.review import training_seeds
-from dist_smmcl.runs.rows import Rows
+from dist_smmcl.runs.rows import RowIds, Rows
 
 SAMPLE, SAMPLE_PER_SUGGESTION = 5000, 10
 """The rows that are compared with each other. A larger batch is chosen in several turns."""
+SUGGESTIONS = 100
 MOST_SEEDS, MOST_SUGGESTIONS = 50_000, 100_000
 
 
-def suggestion_table(work: Workspace, run: Run, count: int, audit: int, show: Sequence[str] = ()) -> pa.Table:
-    """Return `audit` random rows and then `count` suggested ones, with an empty column `label` to fill in."""
+def check_counts(count: int | None, audit: int) -> int:
+    """Return the number of suggestions that is asked for."""
+    count = (0 if audit else SUGGESTIONS) if count is None else count
     if min(count, audit) < 0 or count > MOST_SUGGESTIONS or not count + audit:
         raise InputError(f"ask for 1 to {MOST_SUGGESTIONS:,} suggestions, or for an audit.")
+    return count
+
+
+def suggestion_table(
+    work: Workspace, run: Run, count: int, audit: int, show: Sequence[str], batches: Batches
+) -> pa.Table:
+    """Return `audit` random rows and then `count` suggested ones, with an empty column `label` to fill in."""
     rows, rng = Rows(run), np.random.default_rng(list(run.key.encode()))
     unlabelled = np.flatnonzero(~rows.is_seed)
     if not len(unlabelled):
         raise InputError("every row is labelled already. Append new rows first.")
     # The audit is drawn first, so that what is suggested cannot bias it.
     drawn = rng.choice(unlabelled, min(audit, len(unlabelled)), replace=False)
-    rest = rows.positions[np.setdiff1d(unlabelled, drawn, assume_unique=True)]
-    chosen = np.append(drawn, run.dataset.rows()[suggestions(work, run, rest, min(count, len(rest)), rng)])
-    is_audit = np.arange(len(chosen)) < len(drawn)
+    rest = np.setdiff1d(unlabelled, drawn, assume_unique=True)
+    skipped = np.isin(rest, find_rows(batches.earlier_ids(), run.dataset.size, rows.ids))
+    fresh, last = rest[~skipped], rest[skipped]
+    picked = suggestions(work, run, rows.positions[fresh], min(count, len(fresh)), rng)
+    suggested = np.append(run.dataset.rows()[picked], last[: count - len(picked)])
+    # An audit is labelled blind, because a guess sways the labeller.
+    guesses = rows.names_of(np.append(np.full(len(drawn), -1, np.int16), rows.labels[suggested]))
+    return _batch(rows, drawn, suggested, guesses, show, batches)
+
+
+def first_table(
+    work: Workspace, dataset: Dataset, count: int, audit: int, show: Sequence[str], batches: Batches
+) -> pa.Table:
+    """Return the same table without a run. All rows are then equally in doubt, so the most typical are suggested."""
+    rows, rng = RowIds(dataset), np.random.default_rng(list(dataset.key.encode()))
+    drawn = rng.choice(dataset.size, min(audit, dataset.size), replace=False)
+    rest = np.delete(rows.positions, drawn)
+    doubt, seeds = np.ones(len(rest), np.float32), np.zeros(0, int)
+    picked = _herded(work, dataset, rest, doubt, seeds, min(count, len(rest)), rng)
+    guesses = pa.nulls(len(drawn) + len(picked), pa.large_string())
+    return _batch(rows, drawn, dataset.rows()[picked], guesses, show, batches)
+
+
+def _batch(
+    rows: RowIds, drawn: np.ndarray, suggested: np.ndarray, guesses: pa.Array, show: Sequence[str], batches: Batches
+) -> pa.Table:
+    chosen = np.append(drawn, suggested)
     columns = {
         "label": pa.nulls(len(chosen), pa.large_string()),
-        "audit": is_audit,
-        # An audit is labelled blind, because a guess sways the labeller.
-        "guess": rows.names_of(np.where(is_audit, np.int16(-1), rows.labels[chosen])),
+        "audit": np.arange(len(chosen)) < len(drawn),
+        "guess": guesses,
     }
-    return listing(rows, chosen, show, columns)
+    table = listing(rows, chosen, show, columns)
+    batches.remember(rows.ids_of(suggested))
+    return table
 
 
 def suggestions(work: Workspace, run: Run, candidates: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -51,9 +88,21 @@ def suggestions(work: Workspace, run: Run, candidates: np.ndarray, count: int, r
     doubt = np.maximum(1 - top[:, 0] + top[:, 1], 1e-6).astype(np.float32)
     if run.featured is None or not count:
         return candidates[np.argsort(-doubt, kind="stable")[:count]]
-
-    features, bounds = run.featured.features, run.dataset.bounds
     seeds = rng.permutation(np.flatnonzero(training_seeds(run) >= 0))[:MOST_SEEDS]
+    return _herded(work, run.featured, candidates, doubt, seeds, count, rng)
+
+
+def _herded(
+    work: Workspace,
+    dataset: Dataset,
+    candidates: np.ndarray,
+    doubt: np.ndarray,
+    seeds: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Return `count` of the `candidates`. Those and the `seeds` are positions."""
+    features, bounds = dataset.features, dataset.bounds
     covered, chosen = take(work, lambda block: features[block].get(), bounds, seeds), np.zeros(0, int)
     while len(chosen) < count:
         # Priority sampling (Duffield, Lund and Thorup) favours doubtful rows, with weights that keep sums unbiased.

@@ -26,6 +26,7 @@ def summarise(run: Run, min_precision: float | None = None) -> str:
         lines.append(f"Chosen: {run.choices}")
     if weights := run.dataset.view_weights():
         lines.append("View weights: " + ", ".join(f"{name} {weight:.2f}" for name, weight in weights.items()))
+    lines += _guesses(run)
     if run.estimate is not None:
         lines.append(run.estimate.describe())
     if min_precision is not None:
@@ -43,3 +44,18 @@ def summarise(run: Run, min_precision: float | None = None) -> str:
         elif run.estimate is None or run.estimate.basis != "audit":
             lines.append("  That bound holds only if the seeds are a random sample. Mark a random audit to be sure.")
     return "\n".join(lines)
+
+
+def _guesses(run: Run) -> list[str]:
+    if not run.priors:
+        return []
+    lines, labels = [], Rows(run).labels
+    for source in run.priors:
+        guesses = source.numbers_in(run.classes)[source.guesses.get()]
+        guessed = guesses >= 0
+        overruled = (guessed & (guesses != labels[: len(guesses)])).sum()
+        trust = f"trust {source.trust:.2g}" if source.trust else "ignored, as no better than chance on the seeds"
+        lines.append(f"Guesses {source.name!r}: {overruled:,} of {guessed.sum():,} overruled; {trust}")
+    if run.estimate is None:
+        lines.append("No labelled row has checked these labels or their confidence. Draw some: `suggest --audit 300`.")
+    return lines

@@ -18,6 +18,10 @@ def migrated(run: Record, version: int) -> Record:
 def _from_format_1(run: Record) -> None:
     _rename(run, inducer="inductive_model", hints="priors")
     run["algorithm"] = 1
+    run["priors"] = [] if run["priors"] is None else [run["priors"]]
+    for source in run["priors"]:
+        _rename(source, labels="top", confidence="probabilities")
+        source |= {"name": "source", "guesses": source["top"]}
     if run["adaptation"] is None:
         _dataset_from_format_1(run["dataset"])
     else:

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,9 +14,15 @@ TARGET, TARGET_TRUTH = [1.5 * view[600:] + 2 for view in VIEWS], TRUTH[600:]
 NONE = np.full(800, -1)
 
 
-@pytest.mark.parametrize("settings", [{}, {"method": "laplace"}, {"preset": "paper", "probes": 16}], ids=str)
-def test_a_source_alone_labels_the_target_and_no_row_passes_for_a_seed(settings):
-    model = SMMCL(**settings).fit(TARGET, None, X_source=SOURCE, y_source=LABELS)
+@pytest.mark.parametrize("settings", [{"method": "laplace"}, {"method": "lgc"}, {"preset": "paper"}], ids=str)
+def test_a_method_that_cannot_overrule_priors_refuses_them(settings):
+    for priors in {"X_source": SOURCE, "y_source": LABELS}, {"guesses": TARGET_TRUTH}:
+        with pytest.raises(InputError, match="cannot use priors"):
+            SMMCL(**settings).fit(TARGET, None, **priors)
+
+
+def test_a_source_alone_labels_the_target_and_no_row_passes_for_a_seed():
+    model = SMMCL().fit(TARGET, None, X_source=SOURCE, y_source=LABELS)
     frame = model.to_frame()
     assert accuracy(model.transduction_, TARGET_TRUTH, NONE) > 0.9
     assert (set(frame.status), frame["round"].min(), model.estimate_) == ({"inferred"}, 1, None)
@@ -54,7 +62,7 @@ def test_the_command_takes_a_source_and_reuses_its_adaptation(tmp_path, capsys):
     target = write_inputs(tmp_path, TARGET, y)
     command = ["label", *source, "--store", str(tmp_path / "s.zarr"), "--out", str(tmp_path / "out.csv")]
     assert main([*command, *target[:-2]]) == main([*command, *target]) == 0
-    assert "Reused from the store: adaptation" in capsys.readouterr().out
+    assert re.search("Reused from the store: .*adaptation", capsys.readouterr().out)
     assert accuracy(pd.read_csv(tmp_path / "out.csv").label, TARGET_TRUTH, y) > 0.9
     write_seeds(target[-1], np.where(y < 2, y, -1))
     assert main(["label", *command[-4:], *target[-2:]]) == 0  # the store remembers what the source predicted
