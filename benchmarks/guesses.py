@@ -10,6 +10,9 @@ import pandas as pd
 from benchmarks.suite import accuracy, draws, load
 from dist_smmcl import SMMCL
 
+REPLACED = {"handwritten": 0.4, "scene15": 0.1, "landuse21": 0.1}
+"""The share of each set's labels that is replaced at random."""
+
 type Figures = Iterator[tuple[str, float]]
 
 
@@ -46,10 +49,13 @@ def noisy_labels(path: Path, share: float) -> tuple[list[np.ndarray], np.ndarray
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    data = parser.parse_args().data
-    cases = {name: class_names(data / "texts" / f"{name}.parquet") for name in ("banking77", "clinc150")}
-    for name, share in ("handwritten", 0.4), ("scene15", 0.1), ("landuse21", 0.1):
-        cases[f"{name}, {share:.0%} replaced"] = noisy_labels(data / "views" / f"{name}.npz", share)
+    parser.add_argument("--texts", nargs="*", default=["banking77", "clinc150"])
+    parser.add_argument("--views", nargs="*", choices=REPLACED, default=REPLACED)
+    options = parser.parse_args()
+    cases = {name: class_names(options.data / "texts" / f"{name}.parquet") for name in options.texts}
+    for name in options.views:
+        share = REPLACED[name]
+        cases[f"{name}, {share:.0%} replaced"] = noisy_labels(options.data / "views" / f"{name}.npz", share)
     for name, case in cases.items():
         figures = [*alone(*case), *beside_seeds(*case)]
         print(f"{name}:", "; ".join(f"{what} {value:.1f}" for what, value in figures), flush=True)

@@ -7,6 +7,7 @@ import shlex
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks.adapt import TASKS
@@ -21,6 +22,7 @@ SMALLER = {
     "adapt": "--methods paper auto logistic",
     "adapt_speed": "--rows 400 --source-rows 400 --classes 4 --presets paper",
     "confidence": "--draws 1",
+    "guesses": "--texts clinc150 --views",
     "loop": "--sets scene15",
     "make_data": "--rows 400 --width 8 --classes 4 --seeds-per-class 3",
     "papers": "--only orl",
@@ -32,7 +34,7 @@ SMALLER = {
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("benchmarks")
-    for name in ("DATA/domains", "DATA/views"):
+    for name in ("DATA/domains", "DATA/views", "DATA/texts"):
         (folder / name).mkdir(parents=True)
     (rows, *_), truth = blobs(80, widths=(6,), noise=0.3)
     names = {name for task in TASKS.values() for name in (task.source, task.target)} | {"pie07", "pie09"}
@@ -43,6 +45,8 @@ def folder(tmp_path_factory):
     for name, shape in shapes.items():
         (rows, *_), truth = blobs(*shape, widths=(6,), noise=0.5)
         np.savez(folder / f"DATA/views/{name}.npz", view0=rows, view5=rows, y=truth, text=[f"w{n} it" for n in truth])
+    pd.DataFrame({"label": truth % 3}).to_parquet(folder / "DATA/texts/clinc150.parquet")
+    np.savez(folder / "DATA/texts/clinc150.npz", rows=rows + 3 * np.eye(6)[truth % 3], classes=np.eye(3, 6))
     peers = {name: {"3/class": {"peer": 50}, "10%": {"peer": 50}} for name in shapes}
     (folder / "DATA/views/peers.json").write_text(json.dumps(peers))
     for name in ("sun", "million", "ten", "cifar100"):

@@ -282,7 +282,7 @@ def suggest(count: int | None = None, audit: int = 0, show: Files = (), **option
     5
     """
     request = _request(options, "suggest()")
-    if request.labels or request.guesses or request.sources:
+    if request.labels or request.guesses or request.classes or request.sources:
         raise InputError("suggest() takes only views. With seeds or guesses, call `suggest` on the result of label().")
     with progress_bars(not request.quiet) as progress:
         return first_batch(request, count, audit, _texts(show), progress).to_pandas()

@@ -17,11 +17,13 @@ from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.config.recipe import Recipe
 from dist_smmcl.config.settings import Settings, make_settings
 from dist_smmcl.io import as_collection, as_seeds
+from dist_smmcl.io.class_names import as_class_names
 from dist_smmcl.io.guesses import as_guesses
 from dist_smmcl.io.in_memory import index_of
 from dist_smmcl.io.pairing import refuse_labels_as_features
 from dist_smmcl.jobs.guesses import GivenGuesses, GuessSource, with_classes
 from dist_smmcl.jobs.label import describe_input, label, plan_job
+from dist_smmcl.jobs.name_priors import NamedClasses
 from dist_smmcl.jobs.source_priors import SourceDomain
 from dist_smmcl.jobs.workspace import open_workspace
 from dist_smmcl.runs.predict import predict_probabilities
@@ -196,6 +198,7 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         *,
         audit: Any = None,
         guesses: Any = None,
+        class_names: Any = None,
         X_source: Any = None,
         y_source: Any = None,
         store: str | Path | None = None,
@@ -216,6 +219,8 @@ class SMMCL(ClassifierMixin, BaseEstimator):
             label for each row, marked as in `y` where there is none; or a DataFrame with the columns `label` and
             `confidence`; or probabilities, logits or similarities with one column for each class, and NaN in rows
             that have none. A dict gives several sources by name.
+        class_names : list of str, or dict, default=None
+            The classes, or a description of each by class. Their cosines with the text in `X` are a source of guesses.
         X_source : array-like or list, default=None
             The same views of a labelled domain. GSL's predictions from it are one more source of guesses.
         y_source : array-like, default=None
@@ -230,6 +235,8 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         settings = make_settings(**{name: getattr(self, name) for name in Settings.__struct_fields__})
         collection, location = as_collection(X), self.store if store is None else store
         sources: list[GuessSource] = [GivenGuesses(each) for each in as_guesses(guesses, X, collection.size)]
+        if class_names is not None:
+            sources.append(NamedClasses(as_class_names(class_names)))
         seeds = as_seeds(y, collection.size, audit, optional=bool(sources) or X_source is not None)
         index = index_of(X, y)
         refuse_labels_as_features(collection, seeds)

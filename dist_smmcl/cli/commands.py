@@ -28,6 +28,7 @@ def check(request: Request) -> None:
             request.set_aside_bad_seeds
             or request.sources
             or request.guesses
+            or request.classes
             or request.append
             or request.upsert
             or stored_version(request)

@@ -27,6 +27,9 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True):
         list[str],
         Meta(title="[NAME=]FILE", description="a table of id,label[,confidence], or of a score for each class"),
     ] = []
+    classes: Annotated[
+        list[str], Meta(title="FILE", description="class names or descriptions, one on each line, to compare text with")
+    ] = []
     sources: Annotated[
         list[str], Meta(title="[NAME=]FILE[#KEY]", description="features of a labelled domain, one for each view")
     ] = []
@@ -76,7 +79,7 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True):
         return [spec for name in INPUTS for spec in getattr(self, name)]
 
 
-INPUTS = "views", "graphs", "labels", "guesses", "sources", "source_labels", "remove"
+INPUTS = "views", "graphs", "labels", "guesses", "classes", "sources", "source_labels", "remove"
 """The fields that list files to read."""
 OPTIONS = tuple(name for name in Request.__struct_fields__ if name != "settings")
 

@@ -29,10 +29,12 @@ def read_guesses(
     id_column: str = "",
     unlabelled: Sequence[str] = (),
     no_order: str = "",
+    retired: pa.Array | None = None,
 ) -> list[Guesses]:
     """Read one source from each argument, for a collection of `size` rows.
 
     `unlabelled` are the labels that mean none, and `no_order` says why rows cannot be matched without ids, if so.
+    Guesses for the `retired` ids, of rows that have left the collection, are passed over.
     """
     sources: dict[str, Guesses] = {}
     for spec in map(Spec.parse, arguments):
@@ -47,7 +49,7 @@ def read_guesses(
                     "column for each class; or name an array of labels after '#'."
                 )
             key = find_key(spec, table, id_column)
-            rows = _rows(spec, table, key, size, ids, no_order)
+            rows = _rows(spec, table, key, size, ids, no_order, retired)
             sources[name] = _read(name, spec, table, key, rows, size, unlabelled)
     return list(sources.values())
 
@@ -63,7 +65,7 @@ def _read(
     if label is None:
         return _scores(name, table, key, names, rows)
 
-    sheet = table.sheet([label, *filter(None, [stated])])
+    sheet, rows = table.sheet([label, *filter(None, [stated])]).keep(rows >= 0), rows[rows >= 0]
     encoded = sheet.text(label).dictionary_encode()
     words, codes = encoded.dictionary.to_pylist(), arrow.to_numpy(encoded.indices)
     counts = {word: int(count) for word, count in zip(words, np.bincount(codes), strict=True) if word.strip()}
@@ -97,14 +99,16 @@ def _scores(name: str, table: Table, key: str | None, names: list[str], rows: np
     reader = table.reader(names, len(names))
 
     def read(start: int, stop: int) -> np.ndarray:
-        return np.asarray(reader.read(start, stop), np.float32)
+        return np.where(rows[start:stop, None] >= 0, np.asarray(reader.read(start, stop), np.float32), np.nan)
 
     remark = f" ({listed(names, 3)}), {describe_key(key)}"
     return guessed_scores(name, table.origin, np.array(names, object), rows, read, remark)
 
 
-def _rows(spec: Spec, table: Table, key: str | None, size: int, ids: pa.Array | None, no_order: str) -> np.ndarray:
-    """Return the collection's row for each of the table's."""
+def _rows(
+    spec: Spec, table: Table, key: str | None, size: int, ids: pa.Array | None, no_order: str, retired: pa.Array | None
+) -> np.ndarray:
+    """Return the collection's row for each of the table's, or -1 for one that is retired."""
     if key is None:
         if not spec.flags & {NO_ID, BY_POSITION}:
             refuse_other_key(table, None, table.names)
@@ -118,8 +122,12 @@ def _rows(spec: Spec, table: Table, key: str | None, size: int, ids: pa.Array | 
         return np.arange(size)
     sheet = table.sheet([key])
     keys = unique_ids(sheet.columns[key], sheet.place)
-    if ((rows := find_rows(keys, size, ids)) < 0).any():
-        entry = int(rows.argmin())
+    rows = find_rows(keys, size, ids)
+    unknown = rows < 0
+    if unknown.any() and retired is not None and len(retired):
+        unknown &= find_rows(keys, len(retired), retired) < 0
+    if unknown.any():
+        entry = int(unknown.argmax())
         complaint = unknown_id(keys[entry].as_py(), size, ids)
         raise InputError(f"{sheet.place(entry)}: {complaint}. Correct or remove the row.")
     return rows

@@ -40,7 +40,7 @@ class GuessedScores:
     classes: np.ndarray
     """In the order of the columns."""
     rows: np.ndarray
-    """The collection's row for each row of scores."""
+    """The collection's row for each row of scores, or -1 for one that is all NaN."""
     read: Callable[[int, int], np.ndarray]
     """Returns the scores from one of their rows up to another."""
     present: np.ndarray

@@ -61,7 +61,7 @@ def score_priors(work: Workspace, guesses: GuessedScores, dataset: Dataset, sett
     if guesses.kind == ScoreKind.SIMILARITIES:
         scale = _similarity_scale(work, guesses, dataset, settings)
     classes, own_rows = [str(name) for name in guesses.classes.tolist()], np.full(dataset.size, -1)
-    own_rows[guesses.rows] = np.arange(len(guesses.rows))
+    own_rows[guesses.rows[guesses.present]] = np.flatnonzero(guesses.present)
     return Priors.of_scores(guesses.name, classes, guesses.read, len(guesses.rows), scale).at(own_rows)
 
 

@@ -10,13 +10,15 @@ from dist_smmcl.config.request import Request
 from dist_smmcl.config.settings import make_settings
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, Seeds
+from dist_smmcl.io.class_names import read_class_names
 from dist_smmcl.io.guess_files import read_guesses
 from dist_smmcl.io.replacing import check_output
 from dist_smmcl.jobs import label as job
 from dist_smmcl.jobs.guesses import GivenGuesses, GuessSource, KeptPriors, with_classes
 from dist_smmcl.jobs.inputs import read_source_domain, reported
+from dist_smmcl.jobs.name_priors import NamedClasses
 from dist_smmcl.jobs.output import Output
-from dist_smmcl.jobs.stored_rows import open_stored_rows, open_whole_rows, read_live_seeds
+from dist_smmcl.jobs.stored_rows import open_stored_rows, open_whole_rows, read_live_seeds, retired_ids
 from dist_smmcl.jobs.workspace import open_workspace
 from dist_smmcl.learners.priors import Priors
 from dist_smmcl.runs.diff import Gate
@@ -97,8 +99,11 @@ def read_inputs(request: Request) -> tuple[job.Data, Seeds, list[GuessSource]]:
     ids = data.ids if isinstance(data, Collection) else data.ids()
     guesses: list[GuessSource] = [read_source_domain(request)] if request.sources else []
     no_order = data.no_order if isinstance(data, Collection) else ""
-    files = read_guesses(request.guesses, data.size, ids, request.id, request.unlabelled, no_order)
+    retired = retired_ids(request, ids) if request.guesses and ids is not None else None
+    files = read_guesses(request.guesses, data.size, ids, request.id, request.unlabelled, no_order, retired)
     guesses += map(GivenGuesses, files)
+    if request.classes:
+        guesses.append(NamedClasses(read_class_names(request.classes)))
     # A source replaces the store's of that name, unless it comes with a batch of rows, and so adds to it.
     replaced = set() if request.append or request.upsert else {source.name for source in guesses}
     guesses[:0] = [KeptPriors(source) for source in kept if source.name not in replaced]

@@ -82,12 +82,17 @@ def read_live_seeds(request: Request, size: int, ids: pa.Array | None, optional:
     return (_without_retired(request, size, ids, optional) if seeds.set_aside else None) or seeds
 
 
+def retired_ids(request: Request, ids: pa.Array) -> pa.Array:
+    """Return the ids of the rows that have left the collection, or that the request removes. `ids` are the others."""
+    gone = pa.concat_arrays([_retired(request, ids), read_removals(request, None)]).unique()
+    return gone.filter(arrow.from_numpy(find_rows(gone, len(ids), ids) < 0))
+
+
 def _without_retired(request: Request, size: int, ids: pa.Array | None, optional: bool) -> Seeds | None:
     """Read the seeds as if the retired rows followed the others. Return None if that can make no difference."""
     if ids is None:
         return None
-    gone = pa.concat_arrays([_retired(request, ids), read_removals(request, None)]).unique()
-    if not len(retired := gone.filter(arrow.from_numpy(find_rows(gone, size, ids) < 0))):
+    if not len(retired := retired_ids(request, ids)):
         return None
     # Labels without ids must fit the live rows, and this reading fails if they do not.
     if not read_request_seeds(structs.replace(request, set_aside_bad_seeds=True), size, ids, True).set_aside:

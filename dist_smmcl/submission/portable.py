@@ -24,8 +24,8 @@ def portable_request(job_file: str | Path | None, keys: Mapping[str, Any]) -> Re
     request = make_request(given, "submit")
     if not request.store:
         raise InputError("a submitted job works in a store, and resumes from it. Give --store FOLDER or URL.")
-    if not (request.labels or request.guesses or request.sources):
-        raise InputError("there are no seeds. Give --labels FILE, or --guesses FILE.")
+    if not (request.labels or request.guesses or request.classes or request.sources):
+        raise InputError("there are no seeds. Give --labels FILE, --guesses FILE or --classes FILE.")
     return structs.replace(
         request,
         **{name: [_absolute(text) for text in getattr(request, name)] for name in INPUTS},

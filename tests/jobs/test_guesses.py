@@ -115,6 +115,14 @@ def test_the_store_keeps_guesses_and_takes_more_with_appended_rows(folder):
     assert dist_smmcl.open_run("s.zarr").diff("guesses").changed == pd.read_csv("out.csv").overruled.sum()
 
 
+def test_guesses_for_rows_that_are_removed_are_passed_over(folder):
+    pd.DataFrame(LOGITS, pd.Index(IDS, name="id"), NAMES).to_csv("scores.csv")
+    pd.DataFrame({"id": IDS[:50]}).to_csv("gone.csv", index=False)
+    assert run(f"label --view rows.csv --remove gone.csv --guesses scores.csv --guesses noisy.csv {JOB}") == 0
+    assert len(pd.read_csv("out.csv")) == 350
+    assert written_accuracy() > 0.97
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
