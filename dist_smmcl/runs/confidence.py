@@ -50,6 +50,8 @@ def calibrate(
     if len(right) < recipe.enough_withheld:
         agreement = _agreement(work, problem, last, validation, rows, weights)
         power = np.clip(recipe.power_per_hop * problem.hops.mean_hops, 1, recipe.most_power)
+        if problem.priors is not None and withheld is None:
+            power = problem.recipe.priors.agreement_power
         estimates.append((agreement**power, recipe.agreement_rows))
     values, counts = np.transpose(estimates)
     accuracy = min(np.average(values, weights=counts), max(confidence, 1 - 1 / counts.sum()))
@@ -63,7 +65,8 @@ def _agreement(
 
     That needs no true labels. It errs on the high side, since the new seeds repeat the run's own mistakes.
     """
-    labels, counts = last.labels.get(), np.maximum(problem.seed_counts(), 1)
+    labels = last.labels.get()
+    counts = np.maximum(np.bincount(problem.real_seeds() + 1, minlength=problem.classes + 1)[1:], 1)
     free = np.flatnonzero((labels >= 0) & (problem.real_seeds() < 0))
     free = free[np.lexsort((problem.keys[free], labels[free]))]
     turns = (np.arange(len(free)) - np.searchsorted(labels[free], labels[free])) // counts[labels[free]]
@@ -74,7 +77,7 @@ def _agreement(
         lacking = ~np.isin(problem.seeds, labels[drawn]) & (problem.seeds >= 0)  # a class with too few rows
         seeds[lacking] = problem.seeds[lacking]
         with work.scratch() as scratch:
-            other = replace(problem, prior_weights=None).with_seeds(seeds)
+            other = replace(problem, prior_weights=None, priors=None).with_seeds(seeds)
             again = run_short(work, other, validation, scratch).labels.get()[rows]
         inferred = weights * (seeds[rows] < 0)
         kept += inferred @ (again == labels[rows])
