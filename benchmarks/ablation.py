@@ -18,6 +18,8 @@ RECIPES = {
     "no whitening": {"joining.whiten": False},
     "no square roots": {"scaling.square_roots": False},
     "no class balancing": {"fusion.balance": 0.0},
+    "no choice of scaling and weights": {"choice.rows": 0},
+    "no further learners": {"candidates.most_classes": 0},
     "no fitted fusion": {"fusion.fitted": False},
 }
 SETTINGS = {

@@ -24,20 +24,22 @@ def fit_with_audit(views: list, truth: np.ndarray, y: np.ndarray, rng: np.random
 
 
 def honesty(views: list, truth: np.ndarray) -> np.ndarray:
-    """Return, at 10% seeds, the calibration error and the error on seeds; then the audit's error in each regime."""
-    rng, plain, audited = np.random.default_rng(0), [], []
-    for y in draws(truth, 0.1):
-        model = SMMCL().fit(views, y)
+    """Return the calibration error at 1 seed per class and in each regime, then the error on seeds and the audit's."""
+    rng, errors, on_seeds, audited = np.random.default_rng(0), [], [], []
+    for amount in 1, *REGIMES.values():
+        fits = [(SMMCL().fit(views, y), y) for y in draws(truth, amount)]
+        verdicts = [(model.confidence_[y < 0], (model.transduction_ == truth)[y < 0]) for model, y in fits]
+        errors.append(np.mean([calibration_error(*each) for each in verdicts]))
+    for model, y in fits:
         estimate = 100 * model.estimate_.accuracy.value if model.estimate_ else np.nan
-        error = calibration_error(model.confidence_[y < 0], (model.transduction_ == truth)[y < 0])
-        plain.append([error, abs(estimate - accuracy(model.transduction_, truth, y))])
+        on_seeds.append(abs(estimate - accuracy(model.transduction_, truth, y)))
     for amount in REGIMES.values():
         fits = [fit_with_audit(views, truth, y, rng) for y in draws(truth, amount) if (y < 0).sum() > 1.5 * AUDIT]
         gaps = [
             abs(100 * model.estimate_.accuracy.value - accuracy(model.transduction_, truth, y)) for model, y in fits
         ]
         audited.append(np.mean(gaps) if gaps else np.nan)
-    return np.append(np.mean(plain, 0), audited)
+    return np.array([*errors, np.mean(on_seeds), *audited])
 
 
 def acceptance(views: list, truth: np.ndarray, draw: int) -> tuple[float, float]:
@@ -66,7 +68,7 @@ if __name__ == "__main__":
     parser.add_argument("--focus", default="clinc150", help="the set for accepted rows and support")
     parser.add_argument("--draws", type=int, default=30, help="for accepted rows")
     arguments, table = parser.parse_args(), []
-    print("calibration error, error on seeds, audit's error at 3/class and at 10%")
+    print("calibration error at 1/class, 3/class and 10%; error on seeds at 10%; audit's error at 3/class and at 10%")
     for path in sorted(arguments.data.glob("*.npz")):
         table.append(honesty(*load(path)))
         print(f"{path.stem:14}", table[-1].round(3), flush=True)

@@ -49,6 +49,9 @@ def folder(tmp_path_factory):
     np.savez(folder / "DATA/texts/clinc150.npz", rows=rows + 3 * np.eye(6)[truth % 3], classes=np.eye(3, 6))
     peers = {name: {"3/class": {"peer": 50}, "10%": {"peer": 50}} for name in shapes}
     (folder / "DATA/views/peers.json").write_text(json.dumps(peers))
+    (folder / "DATA/tables").mkdir(exist_ok=True)
+    pd.DataFrame(rows).add_prefix("x").assign(label=truth % 3).to_parquet(folder / "DATA/tables/small.parquet")
+    (folder / "DATA/tables/peers.json").write_text(json.dumps({"small": {"3/class": 50.5, "10%": 50.5}}))
     for name in ("sun", "million", "ten", "cifar100"):
         make_data(folder / name, 400, 130, 4, 3)
     return folder

@@ -76,7 +76,7 @@ def test_a_cancelled_job_stops_and_its_retry_resumes(address, options, labels_ar
             job.result(timeout=0)
         with pytest.raises(InputError, match="is still"):
             job.retry()
-        wait_for(lambda: "neighbours" in job.logs())
+        wait_for(lambda: "choice" in job.logs())
         job.cancel()
         assert job.status().state == "cancelled"
         assert not Path("labels.csv").exists()
