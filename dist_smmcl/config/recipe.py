@@ -21,6 +21,8 @@ class EncoderRecipe(Struct, frozen=True):
     text_rows: int = 20_000
     terms: int = 30_000
     """A column keeps its commonest words in so many rows, and as many parts, so that the basis fits in a task."""
+    word_views: int = 4
+    """Up to so many columns of text each have a view of words. More share one, since every view costs a graph."""
     part_lengths: tuple[int, int] = (3, 4)
     """In characters: long enough to mean something, and short enough to be shared by a word's forms."""
     characters: int = 4000

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.recipe import EncoderRecipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.encoders import tables
 from dist_smmcl.encoders.images import ImageEncoder, image_encoder
@@ -39,11 +40,8 @@ def fit_encoders(work: Workspace, view: View, cells: Cells, settings: Settings) 
     if texts := _of_kind(cells, Kind.TEXT):
         if models[Kind.TEXT] != NONE:
             encoders[f"{view.name}.text"] = sentence_encoder(models[Kind.TEXT], texts, recipe)
-        rows, key = _sample(cells, texts, recipe.text_rows, settings)
-        name = f"{view.name}.words"
-        encoders[name] = once(
-            work, f"encoder {name}", key, WordEncoder, lambda out: fit_words(rows, texts, recipe, out)
-        )
+        for name, own in _word_views(view.name, texts, recipe).items():
+            encoders[name] = _fit_words(work, name, cells, own, settings)
     for column in cells.of_kind(Kind.IMAGE):
         paths = sorted(cells.converted({column: Kind.IMAGE}).column(0).to_pylist())
         spread = [paths[row] for row in np.random.default_rng(settings.random_state).permutation(len(paths))]
@@ -51,6 +49,19 @@ def fit_encoders(work: Workspace, view: View, cells: Cells, settings: Settings) 
     if not encoders:
         raise InputError(f"{view.origin}: has nothing to learn from ({'; '.join(cells.describe())}). Leave it out.")
     return encoders
+
+
+def _word_views(name: str, texts: dict[str, Kind], recipe: EncoderRecipe) -> dict[str, dict[str, Kind]]:
+    """Return the columns of each view of words. In a view of its own, a column is weighed by its own worth."""
+    if not 1 < len(texts) <= recipe.word_views:
+        return {f"{name}.words": texts}
+    return {f"{name}.{column}.words": {column: kind} for column, kind in texts.items()}
+
+
+def _fit_words(work: Workspace, name: str, cells: Cells, columns: dict[str, Kind], settings: Settings) -> WordEncoder:
+    recipe = settings.recipe.encoders
+    rows, key = _sample(cells, columns, recipe.text_rows, settings)
+    return once(work, f"encoder {name}", key, WordEncoder, lambda writer: fit_words(rows, columns, recipe, writer))
 
 
 def model_names(settings: Settings) -> dict[Kind, str]:
@@ -91,8 +102,9 @@ def as_planned(rows: Collection, settings: Settings) -> Collection:
         width += sum(min(len(cells.columns[name].unique()), recipe.categories) for name in cells.of_kind(Kind.CATEGORY))
         shapes = [(width, False)] if width else []
         shapes += [(_USUAL_WIDTH, False)] * len(cells.of_kind(Kind.IMAGE))
-        if cells.of_kind(Kind.TEXT):
-            shapes += [(recipe.terms, True)] + [(_USUAL_WIDTH, False)] * (settings.text_model != NONE)
+        if texts := _of_kind(cells, Kind.TEXT):
+            shapes += [(recipe.terms, True)] * len(_word_views(view.name, texts, recipe))
+            shapes += [(_USUAL_WIDTH, False)] * (settings.text_model != NONE)
         views += [replace(view, reader=PieceReader([], np.zeros(0, int), *shape)) for shape in shapes]
     return replace(rows, views=views)
 

@@ -1,6 +1,7 @@
 """Text as the unit embedding of a sentence model, run by ONNX Runtime."""
 
 import json
+import os
 import threading
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -99,6 +100,8 @@ def _load(model: Model) -> tuple[Any, Any]:
     """Return the tokenizer and the session, which this process's threads share. Each task uses one core."""
     with _lock:
         if model.digest not in _loaded:
+            # Otherwise ONNX Runtime starts to report its use to Microsoft when it is imported.
+            os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
             import onnxruntime
             from tokenizers import Tokenizer
 
