@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import nbformat
@@ -69,9 +70,10 @@ def test_the_quick_start_improves_with_its_batch():
     assert "<iframe" in printed
 
 
+@pytest.mark.skipif(not find_spec("timm"), reason="the extra `images` is not installed")
 def test_images_are_labelled_on_a_cluster():
     printed = papermill(*documented("sun"))
-    assert "600 images in 6 classes" in printed
+    assert "240 images in 6 classes" in printed
     assert float(re.search(r"were not seeds: ([\d.]+)%", printed)[1]) > 80
 
 

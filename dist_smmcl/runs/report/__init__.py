@@ -11,6 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.encoders.record import Encoding
+from dist_smmcl.io import arrow
+from dist_smmcl.io.ids import find_rows
 from dist_smmcl.io.output import write_page
 from dist_smmcl.runs.acceptance import accepted_rows
 from dist_smmcl.runs.listing import listing
@@ -18,11 +21,13 @@ from dist_smmcl.runs.record import Run
 from dist_smmcl.runs.report import charts
 from dist_smmcl.runs.report.confusions import class_scores, commonest_confusions
 from dist_smmcl.runs.report.landscape import draw_map, find_seedless, sample_points
+from dist_smmcl.runs.report.pictures import class_examples, image_view, pictures_by_id
 from dist_smmcl.runs.review import Trial, Verdicts
 from dist_smmcl.runs.rows import Rows
+from dist_smmcl.runs.suggest import suggestions
 from dist_smmcl.runs.suspects import suspects_table
 
-LISTED_SUSPECTS = 15
+LISTED_SUSPECTS, LISTED_SUGGESTIONS = 15, 24
 PRECISIONS = 0.9, 0.95, 0.99
 
 
@@ -68,11 +73,30 @@ def make_report(
         page["regions"], page["map"] = find_seedless(rows, sample), draw_map(rows, sample)
         named = np.unique([row for each in (*page["regions"], page["map"]) for row in each.rows])
         page["items"] = dict(zip(named.tolist(), _records(listing(rows, named, show, {}), 0), strict=True))
+    if (images := image_view(run)) is not None:
+        page |= _pictured(work, rows, images, page)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"count": "{:,}".format, "share": "{:.1%}".format}
     return Report(environment.get_template("page.html").render(page))
+
+
+def _pictured(work: Workspace, rows: Rows, images: Encoding, page: dict[str, Any]) -> dict[str, Any]:
+    """Return what only a page of images has: examples of the classes, suggestions, and the thumbnails."""
+    run, examples = rows.run, class_examples(rows)
+    unlabelled, rng = rows.positions[~rows.is_seed], np.random.default_rng(list(run.key.encode()))
+    count, suggested = min(LISTED_SUGGESTIONS, len(unlabelled)), np.zeros(0, int)
+    if count:
+        suggested = run.dataset.rows()[suggestions(work, run, unlabelled, count, rng)]
+    suspects = arrow.from_strings(str(row["id"]) for row in page.get("suspects", []))
+    groups = [suggested, find_rows(suspects, run.dataset.size, run.dataset.ids()), *examples.values()]
+    groups += [region.rows for region in page.get("regions", [])]
+    return {
+        "examples": {name: rows.ids_of(np.array(own, int)).to_pylist() for name, own in examples.items()},
+        "suggested": listing(rows, suggested, (), {"guess": rows.names_of(rows.labels[suggested])}).to_pylist(),
+        "pictures": pictures_by_id(images, rows, np.unique(np.concatenate(groups)).astype(int)),
+    }
 
 
 def _records(table: pa.Table, own: int) -> list[dict[str, Any]]:
