@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import json
 import re
 import shlex
 from pathlib import Path
@@ -16,19 +17,28 @@ TUTORIAL = (Path(__file__).parents[1] / "docs/relabelling.md").read_text()
 SEEDS, UNSEEDED, WRONG, CHECKED = 500, 30, 0.05, 50
 
 
+def read_queries(data: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Return the texts and their intents, from the authors' data_full.json or from the arrays `text` and `y`."""
+    if data.suffix == ".json":
+        splits = json.loads(data.read_text())
+        pairs = np.array([pair for name in ("train", "val", "test") for pair in splits[name]])
+        return pairs[:, 0], pairs[:, 1]
+    with np.load(data) as arrays:
+        return arrays["text"], arrays["y"]
+
+
 def prepare(data: Path, step: int) -> pd.Series:
     """Write the week's files from every `step`-th row of clinc150, and return the true labels by id."""
     rng = np.random.default_rng(0)
-    with np.load(data) as arrays:
-        order = rng.permutation(len(arrays["y"]))[::step]
-        views, text, labels = [arrays[f"view{n}"][order] for n in (0, 1)], arrays["text"][order], arrays["y"][order]
+    text, labels = read_queries(data)
+    order = rng.permutation(len(labels))[::step]
+    text, labels = text[order], labels[order]
     truth = pd.Series(labels.astype(str), pd.Index([f"q{row:05}" for row in order], name="id"), name="label")
-    pd.DataFrame({"text": text}, truth.index).to_csv("queries.csv")
+    queries = pd.DataFrame({"text": text}, truth.index)
+    queries.to_csv("queries.csv")
     monday = len(truth) * 8 // 9
-    for day, rows in ("monday", slice(monday)), ("tuesday", slice(monday, None)):
-        Path(day).mkdir()
-        for name, view in zip(("minilm", "e5"), views, strict=True):
-            pd.DataFrame({"id": truth.index[rows], "vector": list(view[rows])}).to_parquet(f"{day}/{name}.parquet")
+    queries[:monday].to_csv("monday.csv")
+    queries[monday:].to_csv("tuesday.csv")
     seeded = rng.permutation(np.unique(truth))[UNSEEDED:]
     seeds = truth[:monday][lambda labels: labels.isin(seeded)].sample(SEEDS, random_state=0)
     for row in range(round(WRONG * SEEDS)):
@@ -63,10 +73,17 @@ def play(data: Path, step: int = 1) -> pd.DataFrame:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="clinc150.npz, with the arrays view0, view1, y and text")
+    parser.add_argument(
+        "data", type=Path, help="data_full.json of clinc/oos-eval, or a .npz with the arrays text and y"
+    )
     parser.add_argument("folder", type=Path, help="a new folder for the week's files")
+    parser.add_argument("--step", type=int, default=1, help="take every STEP-th query")
+    parser.add_argument("--files-only", action="store_true", help="write the files, with truth.csv, and stop")
     options = parser.parse_args()
     source = options.data.absolute()
     options.folder.mkdir()
     with contextlib.chdir(options.folder):
-        print(play(source).round(3))
+        if options.files_only:
+            prepare(source, options.step).to_csv("truth.csv")
+        else:
+            print(play(source, options.step).round(3))

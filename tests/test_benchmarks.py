@@ -1,10 +1,12 @@
 """Every benchmark command in the docs runs, on tiny stand-ins for its data."""
 
+import gzip
 import json
 import re
 import runpy
 import shlex
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ import pytest
 
 from benchmarks.adapt import TASKS
 from benchmarks.make_data import make_data
+from benchmarks.raw import write_table
 from tests.cases import ROOT, blobs
 
 PAGES = "".join(page.read_text() for page in sorted(ROOT.glob("docs/*.md")))
@@ -23,10 +26,14 @@ SMALLER = {
     "adapt_speed": "--rows 400 --source-rows 400 --classes 4 --presets paper",
     "confidence": "--draws 1",
     "guesses": "--texts clinc150 --views",
+    "encoding": "--texts 40 --images 0",
     "loop": "--sets scene15",
     "make_data": "--rows 400 --width 8 --classes 4 --seeds-per-class 3",
     "papers": "--only orl",
     "priors": "--tasks C→A",
+    "raw fashion": "--draws 1",
+    "raw mixed": "--draws 2",
+    "raw table": "--rows 400",
     "speed": "--jobs laplace",
 }
 
@@ -51,6 +58,16 @@ def folder(tmp_path_factory):
     (folder / "DATA/views/peers.json").write_text(json.dumps(peers))
     for name in ("sun", "million", "ten", "cifar100"):
         make_data(folder / name, 400, 130, 4, 3)
+    (folder / "DATA/mixed").mkdir()
+    truth = write_table(folder / "table.parquet", 300)
+    pd.read_parquet(folder / "table.parquet").assign(label=truth).to_parquet(
+        folder / "DATA/mixed/debian_packages.parquet"
+    )
+    (folder / "FASHION").mkdir()
+    labels = np.arange(16, dtype=np.uint8) % 2
+    pixels = np.random.default_rng(0).integers(0, 100, (16, 784), np.uint8) + 150 * labels[:, None]
+    for name, header, values in ("images-idx3", 16, pixels), ("labels-idx1", 8, labels):
+        (folder / f"FASHION/t10k-{name}-ubyte.gz").write_bytes(gzip.compress(bytes(header) + values.tobytes()))
     return folder
 
 
@@ -58,9 +75,12 @@ def folder(tmp_path_factory):
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules", "ignore:Mean of empty slice")
 def test_a_documented_benchmark_runs(folder, monkeypatch, capsys, command):
     name, *arguments = shlex.split(command)
+    if "fashion" in arguments and not find_spec("timm"):
+        pytest.skip("the extra `images` is not installed")
+    smaller = SMALLER.get(name) or SMALLER.get(" ".join([name, *arguments[:1]]), "")
     monkeypatch.chdir(folder)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    monkeypatch.setattr(sys, "argv", [name, *arguments, *shlex.split(SMALLER.get(name, ""))])
+    monkeypatch.setattr(sys, "argv", [name, *arguments, *shlex.split(smaller)])
     runpy.run_module(f"benchmarks.{name}", run_name="__main__")
     if name == "make_data":
         assert np.load(folder / arguments[0] / "view1.npy").shape == (400, 8)

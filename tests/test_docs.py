@@ -43,6 +43,10 @@ def test_the_pages_commands_run(tmp_path, monkeypatch, page):
         pd.DataFrame(view).add_prefix("x").to_csv(name, index=False)
     pd.DataFrame(np.argsort(truth).reshape(-1, 2), columns=["source", "target"]).to_csv("links.csv", index=False)
     pd.DataFrame({"diet": truth}).to_csv("diet.csv", index=False)
+    notes = [
+        f"{('refund', 'password', 'delivery', 'invoice')[label]} of order {row}" for row, label in enumerate(truth)
+    ]
+    pd.DataFrame(first).add_prefix("x").assign(note=notes, plan="basic").to_csv("tickets.csv", index=False)
     savemat("set.mat", {"V1": first, "V2": second, "V3": second**2, "y": truth})
     write_seeds("seeds.csv", seeded(truth, 3))
     write_seeds("more-seeds.csv", seeded(truth, 4))
