@@ -23,15 +23,16 @@ CLASSES = "<b>stripes", "checks"
 
 def draw(path, number):
     """Save stripes if the number is even, and else checks."""
-    rng, (y, x) = np.random.default_rng(number), np.mgrid[:40, :48] // 6
-    picture = 60 + 130 * ((x + y * (number % 2)) % 2)[:, :, None] + rng.normal(0, 10, (40, 48, 3))
+    rng = np.random.default_rng(number)
+    y, x = (np.mgrid[:40, :48] + rng.integers(12)) // 6
+    picture = rng.uniform(30, 100, 3) + 130 * ((x + y * (number % 2)) % 2)[:, :, None] + rng.normal(0, 5, (40, 48, 3))
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(picture.clip(0, 255).astype(np.uint8)).save(path)
 
 
 @pytest.fixture(autouse=True)
 def _photos(_in_a_new_folder):
-    for number in range(30):
+    for number in range(70):
         draw(f"photos/{CLASSES[number % 2] if number < 6 else 'unlabelled'}/{number}.png", number)
 
 
@@ -39,7 +40,7 @@ def test_subfolders_give_the_seeds():
     Path("photos/notes.txt").write_text("no image")
     rows = open_collection(["photos"])
     seeds = read_seeds(["photos"], rows.size, rows.ids)
-    assert rows.size == 30 and "  left out, as no images: 'notes.txt'" in rows.description
+    assert rows.size == 70 and "  left out, as no images: 'notes.txt'" in rows.description
     assert seeds.classes.tolist() == list(CLASSES) and len(seeds.rows) == 6
     assert open_collection(["photos/**/*.png"]).ids == rows.ids
 
@@ -52,7 +53,7 @@ def test_a_folder_is_labelled_updated_and_reported(run, encoded):
     Path("photos/unlabelled/7.png").rename("photos/checks/7.png")
     draw("photos/unlabelled/8.png", 101)
     run(LABEL)
-    assert encoded == {"images": 31}
+    assert encoded == {"images": 71}
     assert pd.read_csv("out.csv", index_col="id").label["unlabelled/8.png"] == "checks"
 
     draw("new/a.jpg", 200)

@@ -90,7 +90,7 @@ def _pictured(work: Workspace, rows: Rows, images: Encoding, page: dict[str, Any
     if count:
         suggested = run.dataset.rows()[suggestions(work, run, unlabelled, count, rng)]
     suspects = arrow.from_strings(str(row["id"]) for row in page.get("suspects", []))
-    groups = [suggested, find_rows(suspects, run.dataset.size, run.dataset.ids()), *examples.values()]
+    groups: list[Any] = [suggested, find_rows(suspects, run.dataset.size, run.dataset.ids()), *examples.values()]
     groups += [region.rows for region in page.get("regions", [])]
     return {
         "examples": {name: rows.ids_of(np.array(own, int)).to_pylist() for name, own in examples.items()},
