@@ -322,8 +322,6 @@ class PriorRecipe(Struct, frozen=True):
     judging_seeds: int = 40
     lent_share: float = 1 / 3
     """So many seeds tell a good source from a bad one. An audit gives up to this share of its rows to make them up."""
-    agreement_power: float = 0.75
-    """Accuracy is about this power of the agreement with a relabelling, which lacks the priors that the run had."""
     share: float = 0.5
     """Each class takes this share of its guesses as weak seeds. The least sure are too often wrong."""
     most_per_class: int = 60

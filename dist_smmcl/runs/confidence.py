@@ -50,8 +50,6 @@ def calibrate(
     if len(right) < recipe.enough_withheld:
         agreement = _agreement(work, problem, last, validation, rows, weights)
         power = np.clip(recipe.power_per_hop * problem.hops.mean_hops, 1, recipe.most_power)
-        if problem.priors is not None and withheld is None:
-            power = problem.recipe.priors.agreement_power
         estimates.append((agreement**power, recipe.agreement_rows))
     values, counts = np.transpose(estimates)
     accuracy = min(np.average(values, weights=counts), max(confidence, 1 - 1 / counts.sum()))
