@@ -21,6 +21,8 @@ class EncoderRecipe(Struct, frozen=True):
     text_rows: int = 20_000
     terms: int = 30_000
     """A column keeps its commonest words in so many rows, and as many parts, so that the basis fits in a task."""
+    word_views: int = 4
+    """Up to so many columns of text each have a view of words. More share one, since every view costs a graph."""
     part_lengths: tuple[int, int] = (3, 4)
     """In characters: long enough to mean something, and short enough to be shared by a word's forms."""
     characters: int = 4000
@@ -320,8 +322,6 @@ class PriorRecipe(Struct, frozen=True):
     judging_seeds: int = 40
     lent_share: float = 1 / 3
     """So many seeds tell a good source from a bad one. An audit gives up to this share of its rows to make them up."""
-    agreement_power: float = 0.75
-    """Accuracy is about this power of the agreement with a relabelling, which lacks the priors that the run had."""
     share: float = 0.5
     """Each class takes this share of its guesses as weak seeds. The least sure are too often wrong."""
     most_per_class: int = 60
