@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from dist_smmcl.config.adaptation_recipe import AdaptationRecipe
 
-ALGORITHM_VERSION = 5
+ALGORITHM_VERSION = 6
 """Raise it with any change of code that can change a label, so that no store's earlier work is reused or resumed."""
 
 

@@ -67,7 +67,8 @@ def fuse_scores(
         nearest = [nearest_seed[rows] for rows in spans(bounds)]
         samples = [sample[part] - start for part, start in zip(by_block(sample, bounds), bounds, strict=False)]
         fused, top, values = zip(*work.map(fuse_block, range(len(nearest)), nearest, samples), strict=True)
-        scale = 1 if shares is None else inverse_temperature
+        # Shares that the user gives bind the labels. Those that the seeds show bind only the probabilities.
+        scale = inverse_temperature if problem.shares is None and shares is not None else 1
         scores, copies = scale * np.concatenate(values), problem.copies[sample]
         bias = class_bias(np.concatenate(top), scores, copies, problem.seed_counts(), shares, recipe) / scale
         bias = bias.astype(weights.dtype) * (shares is not None or "graph" in fusion.weights)

@@ -1,23 +1,45 @@
-"""Logistic regression by scikit-learn, as an affine map."""
+"""Logistic regression, as an affine map.
 
-import warnings
+scikit-learn's warns when it is stopped early, as it is here on purpose, and threads cannot safely silence a warning.
+"""
 
 import numpy as np
 
 from dist_smmcl.linalg.affine import Affine
 
+GRADIENT_TOLERANCE = 1e-4
+
 
 def fit_logistic(
     rows: np.ndarray, labels: np.ndarray, penalty: float, steps: int, weights: np.ndarray | None = None
 ) -> Affine:
-    """Return log-probabilities after at most `steps` of L-BFGS. `penalty` is scikit-learn's `alpha`."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
+    """Return the logits of the classes in `labels`, after at most `steps` of L-BFGS.
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early is only a further penalty
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        model = LogisticRegression(alpha=penalty, max_iter=steps).fit(rows, labels, weights)
-    if len(model.classes_) == 2:  # scikit-learn keeps only the second class's log-odds
-        return Affine(np.outer(model.coef_, [0, 1]), model.intercept_ * [0, 1])
-    return Affine(model.coef_.T, model.intercept_)
+    It minimises the summed cross-entropy plus `penalty` / 2 times the squared coefficients. Of two classes, the first
+    keeps the logit 0.
+    """
+    from scipy.optimize import minimize
+    from scipy.special import log_softmax
+
+    classes, codes = np.unique(labels, return_inverse=True)
+    weights = np.ones(len(rows)) if weights is None else weights
+    shares, penalty = (weights / weights.sum()).astype(rows.dtype), penalty / float(weights.sum())
+    shape, given = (rows.shape[1] + 1, len(classes)), (np.arange(len(rows)), codes)
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        parameters = flat.reshape(shape).astype(rows.dtype)
+        coefficients, intercepts = parameters[:-1], parameters[-1]
+        logs = log_softmax(rows @ coefficients + intercepts, axis=1)
+        errors = np.exp(logs)
+        errors[given] -= 1
+        errors *= shares[:, None]
+        if len(classes) == 2:
+            errors[:, 0] = 0
+        gradient = np.vstack([rows.T @ errors + penalty * coefficients, errors.sum(0)])
+        loss = penalty / 2 * np.square(coefficients).sum(dtype=float) - (shares * logs[given]).sum(dtype=float)
+        return loss, gradient.ravel().astype(float)
+
+    options = {"maxiter": steps, "maxls": 50, "gtol": GRADIENT_TOLERANCE, "ftol": 64 * np.finfo(float).eps}
+    found = minimize(loss_and_gradient, np.zeros(shape).ravel(), method="L-BFGS-B", jac=True, options=options)
+    parameters = found.x.reshape(shape).astype(rows.dtype)
+    return Affine(parameters[:-1], parameters[-1])

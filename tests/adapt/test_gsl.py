@@ -144,9 +144,8 @@ def test_priors_resume_and_leave_graphs_out(tmp_path):
             open_engine() as engine,
             open_workspace(engine, job.plan_job(target, 4, Settings(), engine), tmp_path) as work,
         ):
-            labels, confidence = adapt_job.predict_target(
-                work, source, as_seeds(LABELS, source.size), target, Settings()
-            )
+            (scores,) = adapt_job.predict_target(work, source, as_seeds(LABELS, source.size), target, Settings())
+            labels, confidence = scores.labels(), scores.dense(4).max(1)
         assert work.reused == reused
         np.testing.assert_array_equal(labels, expected.transduction_)
         np.testing.assert_array_equal(confidence, expected.confidence_)

@@ -38,14 +38,15 @@ def test_demo(capsys):
 
 def test_label_relabel_and_export(tmp_path, capsys):
     assert main(["label", *write_inputs(tmp_path, VIEWS, Y), "--store", "s.zarr", "--out", "out.csv"]) == 0
-    np.testing.assert_array_equal(labels(), SMMCL().fit(VIEWS, Y).transduction_)
+    estimator = SMMCL(store="fitted.zarr")
+    np.testing.assert_array_equal(labels(), estimator.fit(VIEWS, Y).transduction_)
     assert "round 1" in capsys.readouterr().err
 
     y = seeded(TRUTH, 2, seed=5)
     again = ["label", "--store", "s.zarr", "--labels", write_seeds(tmp_path / "new.csv", y), "--out", "out.csv"]
     assert main(again) == 0
     assert "Reused from the store: neighbours joint, graph joint" in capsys.readouterr().out
-    np.testing.assert_array_equal(labels(), SMMCL().fit(VIEWS, y).transduction_)
+    np.testing.assert_array_equal(labels(), estimator.fit(VIEWS, y).transduction_)
     assert main(again) == 0
     assert "Nothing is new" in capsys.readouterr().out
     assert main([*again, "--preset", "paper"]) == 2

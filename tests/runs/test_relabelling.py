@@ -1,5 +1,6 @@
 import html
 import re
+import shutil
 import threading
 import time
 from pathlib import Path
@@ -171,6 +172,7 @@ def test_a_live_job_shows_its_stage_and_is_spared(monkeypatch):
     monkeypatch.setattr(activity, "BEAT_S", 0.01)
     monkeypatch.setattr(job, "finalize_run", lambda *given: (waiting.set(), resume.wait(60), finalize_run(*given))[-1])
     y = seeded(TRUTH, 9)
+    shutil.copytree("s.zarr", "undisturbed.zarr")
     thread = threading.Thread(target=lambda: SMMCL(store="s.zarr").fit(VIEWS, y))
     thread.start()
     assert waiting.wait(60)
@@ -183,7 +185,7 @@ def test_a_live_job_shows_its_stage_and_is_spared(monkeypatch):
     assert "Job" not in dist_smmcl.status("s.zarr")
     assert not dist_smmcl.prune("s.zarr", 1).deferred
     labels = dist_smmcl.open_run("s.zarr").to_frame().label.astype(int)
-    np.testing.assert_array_equal(labels, SMMCL().fit(VIEWS, y).transduction_)
+    np.testing.assert_array_equal(labels, SMMCL(store="undisturbed.zarr").fit(VIEWS, y).transduction_)
 
 
 SECTIONS = """Accuracy|Precision against coverage|Map|Held-out error against difficulty|Regions with no seed

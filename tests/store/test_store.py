@@ -42,7 +42,7 @@ def test_a_store_changes_no_result_and_is_plain_zarr(finished):
 
 
 def test_new_seeds_reuse_the_graphs_and_leave_the_old_run(store):
-    before, y = commits(store), seeded(TRUTH, 6, seed=1)
+    before, y = commits(store), seeded(TRUTH, 6)
     model = SMMCL().fit(VIEWS, y, store=store)
     after = commits(store)
     assert {kind for kind, _ in after.keys() - before.keys()} == {"cross-validation", "round", "result"}
@@ -50,6 +50,14 @@ def test_new_seeds_reuse_the_graphs_and_leave_the_old_run(store):
     np.testing.assert_array_equal(model.label_distributions_, SMMCL().fit(VIEWS, y).label_distributions_)
     assert Store(store).runs() == [1, 2]
     assert (Store(store).run(Run, 1).status.get() == 0).sum() == (Y >= 0).sum()
+
+
+def test_seeds_that_choose_another_scaling_get_new_graphs(store):
+    before, y = commits(store), seeded(TRUTH, 6, seed=1)
+    model = SMMCL().fit(VIEWS, y, store=store)
+    assert "not whitened" in model.run_.choices
+    assert "graph" in {kind for kind, _ in commits(store).keys() - before.keys()}
+    np.testing.assert_array_equal(model.label_distributions_, SMMCL().fit(VIEWS, y).label_distributions_)
 
 
 def test_the_same_job_adds_nothing(store):
