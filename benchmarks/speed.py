@@ -44,7 +44,8 @@ def measure(command: list) -> tuple[float, float, float, str]:
         time.sleep(0.05)
     if process.returncode:
         sys.exit(f"{command} failed")
-    return time.perf_counter() - start, peaks.pop(process.pid), max(peaks.values(), default=0), process.stdout.read()
+    seconds, output = time.perf_counter() - start, process.communicate()[0]
+    return seconds, peaks.pop(process.pid), max(peaks.values(), default=0), output
 
 
 def run_job(job: str, folder: Path, scratch: Path, peer: Path) -> tuple[float, float, float, float, str]:

@@ -107,9 +107,9 @@ def test_priors_follow_their_rows():
         "sources": view("source.npz", np.r_[300:500]),
         "source_labels": table("y.csv", id=IDS[300:], label=TRUTH[300:]),
     }
-    label(view("all.npz", np.r_[:300]), **source)
-    priors = label(remove=table("gone.csv", id=IDS[30:50])).run.priors
-    assert (priors.labels.get() == TRUTH[np.r_[:30, 50:300]]).mean() > 0.97
+    label(view("all.npz", np.r_[:300]), method=None, **source)
+    (priors,) = label(remove=table("gone.csv", id=IDS[30:50]), method=None).run.priors
+    assert (priors.guesses.get() == TRUTH[np.r_[:30, 50:300]]).mean() > 0.97
 
 
 def test_removals_that_cannot_be_meant_are_refused():
