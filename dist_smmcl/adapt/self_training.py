@@ -13,6 +13,7 @@ from scipy.special import log_softmax
 from dist_smmcl.adapt.calibration import blend
 from dist_smmcl.adapt.ridge import centred_targets, discriminant, left_out
 from dist_smmcl.config.adaptation_recipe import AdaptationRecipe, SelfTrainingRecipe
+from dist_smmcl.importing import IMPORTING
 from dist_smmcl.linalg.affine import Affine
 
 
@@ -70,7 +71,8 @@ def transported(logs: np.ndarray, shares: np.ndarray, recipe: SelfTrainingRecipe
     The classes are asked for their `shares`, but may depart from them at a price per unit of KL divergence.
     The plan is rows × classes: no row is compared with another.
     """
-    from ot.unbalanced import sinkhorn_knopp_unbalanced
+    with IMPORTING:
+        from ot.unbalanced import sinkhorn_knopp_unbalanced
 
     costs = np.minimum(-logs, 50, dtype=float)
     plan = sinkhorn_knopp_unbalanced(

@@ -15,6 +15,7 @@ from dist_smmcl.config.recipe import EncoderRecipe
 from dist_smmcl.encoders.models import Model, loading
 from dist_smmcl.encoders.protocol import Encoder, Output
 from dist_smmcl.errors import InputError
+from dist_smmcl.importing import IMPORTING
 from dist_smmcl.io.kinds import Kind
 from dist_smmcl.io.locations import Location, redact
 from dist_smmcl.store import content_hash
@@ -81,7 +82,8 @@ def require_timm() -> None:
 
 def open_image(path: str, side: int | None = None) -> "Image":
     """Return an image upright and in RGB. A JPEG may be decoded at a smaller size, down to `side`."""
-    from PIL import Image, ImageOps
+    with IMPORTING:
+        from PIL import Image, ImageOps
 
     content = _bytes_of(path)
     try:
@@ -117,7 +119,8 @@ def _file_digests(paths: Sequence[str]) -> np.ndarray:
 
 
 def _square(image: "Image", side: int) -> np.ndarray:
-    from PIL import ImageOps
+    with IMPORTING:
+        from PIL import ImageOps
 
     return np.asarray(ImageOps.fit(image, (side, side)))
 
@@ -134,7 +137,8 @@ def _embed(model: Model, side: int, squares: np.ndarray) -> np.ndarray:
     """Return unit embeddings of bytes of shape (images, side, side, 3)."""
     require_timm()
     with loading(model.name, _REMEDY):
-        import torch
+        with IMPORTING:
+            import torch
 
         network, device = _load(model, side)
         mean, std = (torch.tensor(network.pretrained_cfg[name], device=device) for name in ("mean", "std"))
@@ -146,8 +150,9 @@ def _embed(model: Model, side: int, squares: np.ndarray) -> np.ndarray:
 
 def _load(model: Model, side: int) -> tuple[Any, Any]:
     """Return the network without its classifier, and its device. This process's threads share them."""
-    import timm
-    import torch
+    with IMPORTING:
+        import timm
+        import torch
 
     with _lock:
         if (model.digest, side) not in _loaded:

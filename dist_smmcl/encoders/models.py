@@ -9,6 +9,7 @@ import xxhash
 from msgspec import Struct
 
 from dist_smmcl.errors import InputError
+from dist_smmcl.importing import IMPORTING
 from dist_smmcl.io.locations import redact
 from dist_smmcl.store import content_hash
 
@@ -54,7 +55,8 @@ def fetch(name: str, file: str, revision: str | None = None) -> Path:
         if not Path(name, file).is_file():
             raise FileNotFoundError(f"it has no {file}" if Path(name).is_dir() else "there is no such folder")
         return Path(name, file)
-    from huggingface_hub import hf_hub_download
+    with IMPORTING:
+        from huggingface_hub import hf_hub_download
 
     try:
         return Path(hf_hub_download(name, file, revision=revision))

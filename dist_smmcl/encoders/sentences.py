@@ -12,6 +12,7 @@ import pyarrow as pa
 from dist_smmcl.config.recipe import EncoderRecipe
 from dist_smmcl.encoders.models import Model, fetch, loading
 from dist_smmcl.encoders.protocol import Encoder, Output
+from dist_smmcl.importing import IMPORTING
 from dist_smmcl.io.kinds import Kind
 from dist_smmcl.store import content_hash
 
@@ -59,7 +60,8 @@ def sentence_encoder(name: str, columns: dict[str, Kind], recipe: EncoderRecipe)
 
 def _embed(model: Model, texts: Sequence[str], tokens: int, first_token: bool, width: int) -> np.ndarray:
     """Only texts of the same length share a batch, so there is no padding to compute or to change their rounding."""
-    from tokenizers import Truncation
+    with IMPORTING:
+        from tokenizers import Truncation
 
     tokenizer, session = _load(model)
     truncation = Truncation(max_length=tokens)
@@ -102,8 +104,9 @@ def _load(model: Model) -> tuple[Any, Any]:
         if model.digest not in _loaded:
             # Otherwise ONNX Runtime starts to report its use to Microsoft when it is imported.
             os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-            import onnxruntime
-            from tokenizers import Tokenizer
+            with IMPORTING:
+                import onnxruntime
+                from tokenizers import Tokenizer
 
             onnxruntime.disable_telemetry_events()
             vocabulary, weights = model.paths()

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from dist_smmcl.config.recipe import EncoderRecipe
 from dist_smmcl.encoders.protocol import Encoder, Output
+from dist_smmcl.importing import IMPORTING
 from dist_smmcl.io.cells import blank_rows
 from dist_smmcl.io.kinds import Kind
 from dist_smmcl.store import content_hash
@@ -49,22 +50,25 @@ class TableEncoder(Encoder, frozen=True, tag="table"):
         return Output(values)
 
     def _imputed(self, numbers: "pd.DataFrame") -> "pd.DataFrame":
-        from dask_ml.impute import SimpleImputer
+        with IMPORTING:
+            from dask_ml.impute import SimpleImputer
 
         imputer = SimpleImputer()
         imputer.statistics_ = dict(zip(numbers.columns, self.medians, strict=True))
         return imputer.transform(numbers)
 
     def _scaled(self, numbers: "pd.DataFrame") -> np.ndarray:
-        from dask_ml.preprocessing import StandardScaler
+        with IMPORTING:
+            from dask_ml.preprocessing import StandardScaler
 
         scaler = StandardScaler()
         scaler.mean_, scaler.scale_ = np.array(self.means), np.array(self.scales)
         return scaler.transform(numbers.to_numpy(copy=True))
 
     def _one_hot(self, cells: pa.Table) -> np.ndarray:
-        import pandas as pd
-        from dask_ml.preprocessing import OneHotEncoder
+        with IMPORTING:
+            import pandas as pd
+            from dask_ml.preprocessing import OneHotEncoder
 
         columns = {}
         for number, (name, known) in enumerate(self.categories.items()):
@@ -78,9 +82,10 @@ class TableEncoder(Encoder, frozen=True, tag="table"):
 
 def fit_table(sample: pa.Table, columns: dict[str, Kind], recipe: EncoderRecipe) -> TableEncoder:
     """Fit on a sample of the rows."""
-    import dask.dataframe as dd
-    from dask_ml.impute import SimpleImputer
-    from dask_ml.preprocessing import StandardScaler
+    with IMPORTING:
+        import dask.dataframe as dd
+        from dask_ml.impute import SimpleImputer
+        from dask_ml.preprocessing import StandardScaler
 
     medians: list[float] = []
     means: list[float] = []

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from dist_smmcl.config.recipe import EncoderRecipe
 from dist_smmcl.encoders.protocol import Encoder, Output
+from dist_smmcl.importing import IMPORTING
 from dist_smmcl.io.kinds import Kind
 from dist_smmcl.store import ArrayWriter, Ref, content_hash, digest
 
@@ -26,7 +27,8 @@ class WordEncoder(Encoder, frozen=True, tag="words"):
     fewest_rows: ClassVar[int] = 4096
 
     def encode(self, cells: pa.Table) -> Output:
-        from sklearn.preprocessing import normalize
+        with IMPORTING:
+            from sklearn.preprocessing import normalize
 
         parts = []
         counted = _counts(cells, self.part_lengths, self.characters)
@@ -53,7 +55,8 @@ def fit_words(sample: pa.Table, columns: dict[str, Kind], recipe: EncoderRecipe,
 
 
 def _counts(cells: pa.Table, part_lengths: tuple[int, int], characters: int) -> list[sparse.csr_array]:
-    from sklearn.feature_extraction.text import HashingVectorizer
+    with IMPORTING:
+        from sklearn.feature_extraction.text import HashingVectorizer
 
     options = {"n_features": _HASHES, "alternate_sign": False, "norm": None, "dtype": np.float32}
     words = HashingVectorizer(token_pattern=r"\w+", **options)

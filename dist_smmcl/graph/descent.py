@@ -3,6 +3,7 @@
 import numpy as np
 
 from dist_smmcl.dataset.cells import Index
+from dist_smmcl.importing import IMPORTING
 from dist_smmcl.store import ArrayWriter, Ref
 
 MOST_VALUES = 1 << 26
@@ -11,11 +12,13 @@ MOST_VALUES = 1 << 26
 
 def descent_neighbours(index: Index, count: int, random_state: int, writer: ArrayWriter) -> tuple[list[Ref], list[Ref]]:
     """Return the neighbours' positions and squared distances for each block of the index."""
-    import numba
+    with IMPORTING:
+        import numba
 
     # The fallback layer aborts a process that has other threads.
     numba.config.THREADING_LAYER = "threadsafe"  # type: ignore[attr-defined]
-    from pynndescent import NNDescent
+    with IMPORTING:
+        from pynndescent import NNDescent
 
     blocks, rows = [ref.get() for ref in index.points], np.concatenate([ref.get() for ref in index.rows])
     # Duplicates stall the descent, so it runs on distinct points, and each stands for its first row.

@@ -9,6 +9,7 @@ from numba import njit
 from scipy import sparse
 
 from dist_smmcl.dataset.adjacency import Adjacency
+from dist_smmcl.importing import IMPORTING
 
 _FAR = np.iinfo(np.int64).max
 _HOP = 1 << 32
@@ -39,7 +40,8 @@ def hop_distances(graphs: Sequence[Adjacency], seeds: np.ndarray) -> HopDistance
 
 def components(graph: Adjacency) -> np.ndarray:
     """Return the number of each row's connected component."""
-    from scipy.sparse.csgraph import connected_components
+    with IMPORTING:
+        from scipy.sparse.csgraph import connected_components
 
     labels = np.arange(graph.bounds[-1], dtype=np.int32)
     for start, block in zip(graph.bounds, graph.weights, strict=False):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dist_smmcl.config.recipe import GraphRecipe
+from dist_smmcl.importing import IMPORTING
 
 
 def gaussian_weights(squared: np.ndarray, decay: float) -> np.ndarray:
@@ -24,7 +25,8 @@ def fit_bandwidths(points: np.ndarray, neighbours: np.ndarray, recipe: GraphReci
     `points` is (m, d) and `neighbours` (m, k, d). σ_i is row i's mean neighbour distance. From a = 1, L-BFGS
     minimises the error Σ_i ‖x_i − Σ_j w_ij x_j/D_i‖²/σ_i² of rebuilding each point from its neighbours.
     """
-    from scipy.optimize import minimize
+    with IMPORTING:
+        from scipy.optimize import minimize
 
     floor = recipe.adaptive_floor
     offsets = neighbours.astype(float) - points[:, None]

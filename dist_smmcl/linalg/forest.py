@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
+from dist_smmcl.importing import IMPORTING
+
 
 @dataclass(frozen=True)
 class Forest:
@@ -15,7 +17,8 @@ class Forest:
 
     @classmethod
     def fit(cls, points: np.ndarray, labels: np.ndarray, weights: np.ndarray, trees: int, random_state: int) -> Forest:
-        from sklearn.tree import ExtraTreeClassifier
+        with IMPORTING:
+            from sklearn.tree import ExtraTreeClassifier
 
         points, roots, nodes, thresholds = np.ascontiguousarray(points, np.float32), [0], [], []
         for number in range(trees):

@@ -5,6 +5,7 @@ scikit-learn's warns when it is stopped early, as it is here on purpose, and thr
 
 import numpy as np
 
+from dist_smmcl.importing import IMPORTING
 from dist_smmcl.linalg.affine import Affine
 
 GRADIENT_TOLERANCE = 1e-4
@@ -18,8 +19,9 @@ def fit_logistic(
     It minimises the summed cross-entropy plus `penalty` / 2 times the squared coefficients. Of two classes, the first
     keeps the logit 0.
     """
-    from scipy.optimize import minimize
-    from scipy.special import log_softmax
+    with IMPORTING:
+        from scipy.optimize import minimize
+        from scipy.special import log_softmax
 
     classes, codes = np.unique(labels, return_inverse=True)
     weights = np.ones(len(rows)) if weights is None else weights

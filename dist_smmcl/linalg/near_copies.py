@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+from dist_smmcl.importing import IMPORTING
+
 
 def first_of_group(ids: np.ndarray, squared: np.ndarray, limit: float) -> np.ndarray:
     """Return the number of the first point of each point's group.
@@ -12,7 +14,8 @@ def first_of_group(ids: np.ndarray, squared: np.ndarray, limit: float) -> np.nda
     linked = (ids >= 0) & (squared <= limit)
     if not linked.any():
         return np.arange(len(ids))
-    from scipy.sparse.csgraph import connected_components
+    with IMPORTING:
+        from scipy.sparse.csgraph import connected_components
 
     links = sparse.coo_array((np.ones(linked.sum(), bool), (np.nonzero(linked)[0], ids[linked])), (len(ids), len(ids)))
     groups = connected_components(links, directed=False)[1]

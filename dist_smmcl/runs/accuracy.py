@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
+from dist_smmcl.importing import IMPORTING
 from dist_smmcl.store import Ref
 
 Basis = Literal["audit", "seeds", "seeds before the curriculum"]
@@ -14,7 +15,8 @@ RISK = 0.025
 
 def lower_bound(hits: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Return Clopper and Pearson's lower bound on the share of hits."""
-    from scipy.special import betaincinv
+    with IMPORTING:
+        from scipy.special import betaincinv
 
     return betaincinv(np.maximum(hits, 1e-9), counts - hits + 1, RISK)
 
