@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from dist_smmcl.errors import ConvergenceError, HeldBack, InputError, StoreError
 
 if TYPE_CHECKING:
+    from dist_smmcl.api.functions import label, prune, status, suggest
     from dist_smmcl.api.gsl import GSL
-    from dist_smmcl.api.result import Result, label, open_run, prune, status, suggest
+    from dist_smmcl.api.result import Result, open_run
     from dist_smmcl.api.smmcl import SMMCL
     from dist_smmcl.config.recipe import Recipe
     from dist_smmcl.io import Features, Graph
@@ -39,7 +40,8 @@ _HOMES = {
     "Recipe": "config.recipe",
     "SMMCL": "api.smmcl",
     **dict.fromkeys(("Features", "Graph"), "io"),
-    **dict.fromkeys(("Result", "label", "open_run", "prune", "status", "suggest"), "api.result"),
+    **dict.fromkeys(("Result", "open_run"), "api.result"),
+    **dict.fromkeys(("label", "prune", "status", "suggest"), "api.functions"),
     **dict.fromkeys(("attach", "submit"), "submission"),
 }
 

@@ -8,20 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-from msgspec import structs
 
 from dist_smmcl.api.conventions import new_rows
 from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.config.request import INPUTS, Request, make_request
+from dist_smmcl.config.request import Request
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import open_collection
 from dist_smmcl.io.frames import is_pandas
 from dist_smmcl.io.in_memory import index_of
 from dist_smmcl.io.locations import FrameArgument
 from dist_smmcl.jobs import label as job
-from dist_smmcl.jobs.first_batch import first_batch
-from dist_smmcl.jobs.request import engine_for, run_request
+from dist_smmcl.jobs.request import engine_for
 from dist_smmcl.jobs.workspace import open_workspace
 from dist_smmcl.runs.batches import Batches
 from dist_smmcl.runs.diff import Diff, GuessDiff
@@ -30,11 +28,10 @@ from dist_smmcl.runs.predict import prediction_chunks
 from dist_smmcl.runs.record import Run
 from dist_smmcl.runs.review import can_review, judge_seeds, try_teachers
 from dist_smmcl.runs.rows import Rows
-from dist_smmcl.runs.status import describe_store
 from dist_smmcl.runs.suggest import check_counts, suggestion_table
 from dist_smmcl.runs.summary import summarise
 from dist_smmcl.runs.suspects import suspects_table
-from dist_smmcl.store import HELD, Store, pruning, store_failures
+from dist_smmcl.store import HELD, Store, store_failures
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -109,9 +106,9 @@ class Result:
         """
         first = views[0] if isinstance(views, list | tuple) and views else views
         if isinstance(first, str | Path):
-            rows, index = open_collection(_texts(views), id_column=self.placement.id), None
+            rows, index = open_collection(as_arguments(views), id_column=self.placement.id), None
         elif is_pandas(first) and self.run.dataset.ids() is not None:
-            rows, index = open_collection(_texts(views, "views"), id_column=self.placement.id), None
+            rows, index = open_collection(as_arguments(views, "views"), id_column=self.placement.id), None
         else:
             rows, index = new_rows(views, self.run.reductions, column_names(self.run)), index_of(views)
         with store_failures(self.store):
@@ -219,7 +216,7 @@ class Result:
         tables = list(show) if isinstance(show, list | tuple) else [show]
         if self.index is not None:
             tables = [_by_row_number(table, self.index) if is_pandas(table) else table for table in tables]
-        return _texts(tables)
+        return as_arguments(tables)
 
     @contextmanager
     def _workspace(self, writes: bool) -> Iterator[Workspace]:
@@ -228,64 +225,6 @@ class Result:
             location = self.store if writes else None
             with store_failures(self.store), open_workspace(engine, plan, location, progress) as work:
                 yield work
-
-
-def label(**options: Any) -> Result:
-    """Run a job from files.
-
-    Parameters
-    ----------
-    **options : dict
-        The keys of a job file, such as `views`, `labels`, `store` and `out`. A DataFrame may stand for a file.
-
-    Returns
-    -------
-    result : Result
-
-    Examples
-    --------
-    >>> import dist_smmcl
-    >>> result = dist_smmcl.label(views="jobs/wine/phenols.csv", labels="jobs/wine/seeds.csv", quiet=True)
-    >>> len(result.to_frame())
-    178
-    """
-    request = _request(options, "label()")
-    with progress_bars(not request.quiet) as progress:
-        outcome = run_request(request, progress, keep=True)
-    store = Store(request.store).location if request.store else None
-    return Result(outcome.run, store, outcome.number, outcome.summary, request)
-
-
-def suggest(count: int | None = None, audit: int = 0, show: Files = (), **options: Any) -> "pd.DataFrame":
-    """Choose the first rows to label, from nothing but views. Once there is a run, use `Result.suggest`.
-
-    Parameters
-    ----------
-    count : int, default=None
-        Rows to suggest. None is 100, or none beside an audit.
-    audit : int, default=0
-        Rows to draw at random, to measure accuracy on.
-    show : str, path, DataFrame or list, default=()
-        Tables and their columns to put beside each id, as in "items.csv#text".
-    **options : dict
-        The keys of a job file: `views`, and for instance `id` and `store`. A DataFrame may stand for a file.
-
-    Returns
-    -------
-    table : DataFrame
-        With an empty column `label` to fill in.
-
-    Examples
-    --------
-    >>> import dist_smmcl
-    >>> len(dist_smmcl.suggest(5, views="jobs/wine/phenols.csv", quiet=True))
-    5
-    """
-    request = _request(options, "suggest()")
-    if request.labels or request.guesses or request.classes or request.sources:
-        raise InputError("suggest() takes only views. With seeds or guesses, call `suggest` on the result of label().")
-    with progress_bars(not request.quiet) as progress:
-        return first_batch(request, count, audit, _texts(show), progress).to_pandas()
 
 
 def open_run(store: str | Path, number: int | str | None = None) -> Result:
@@ -315,68 +254,12 @@ def open_run(store: str | Path, number: int | str | None = None) -> Result:
         return Result(opened.run(Run, number), opened.location, number)
 
 
-def status(store: str | Path) -> str:
-    """Describe a store's runs and live jobs.
-
-    Parameters
-    ----------
-    store : str or path
-        The folder or URL of a store.
-
-    Returns
-    -------
-    table : str
-
-    Examples
-    --------
-    >>> import dist_smmcl
-    >>> _ = dist_smmcl.label(views="jobs/wine/phenols.csv", labels="jobs/wine/seeds.csv", store="s.zarr", quiet=True)
-    >>> dist_smmcl.status("s.zarr").split()[:3]
-    ['run', 'finished', 'method']
-    """
-    with store_failures(store):
-        return describe_store(Store(store))
-
-
-def prune(store: str | Path, keep: int) -> pruning.Pruned:
-    """Delete old runs, and what only they, or unfinished jobs, had written.
-
-    Parameters
-    ----------
-    store : str or path
-        The folder or URL of a store.
-    keep : int
-        How many of the latest runs stay.
-
-    Returns
-    -------
-    pruned : Pruned
-        With the deleted `runs` and the `freed_bytes`.
-
-    Examples
-    --------
-    >>> import dist_smmcl
-    >>> _ = dist_smmcl.label(views="jobs/wine/phenols.csv", labels="jobs/wine/seeds.csv", store="s.zarr", quiet=True)
-    >>> dist_smmcl.prune("s.zarr", keep=1).runs
-    []
-    """
-    with store_failures(store):
-        return pruning.prune(Store(store), keep)
-
-
 def column_names(run: Run) -> Sequence[Sequence[str]]:
     """Return the names of each view's columns, where it came with any."""
     return getattr(run.adaptation or run.dataset, "column_names", [])
 
 
-def _request(options: dict[str, Any], origin: str) -> Request:
-    files = {name: _texts(options[name], name) for name in INPUTS if options.get(name) is not None}
-    # Validation takes plain text, so the arguments that carry DataFrames are put back afterwards.
-    plain = {name: list(map(str, texts)) for name, texts in files.items()}
-    return structs.replace(make_request(options | plain, origin), **files)
-
-
-def _texts(files: Files, name: str = "show") -> list[str]:
+def as_arguments(files: Files, name: str = "show") -> list[str]:
     """Return paths and DataFrames as arguments."""
     items = list(files) if isinstance(files, list | tuple) else [files]
     texts: list[str] = []

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from dist_smmcl.api import result
+from dist_smmcl.api import functions, result
 from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.config.request import Request
 from dist_smmcl.errors import InputError
@@ -24,11 +24,11 @@ Number = int | str | None
 
 
 def status(_: Request, store: str) -> None:
-    print(result.status(store))
+    print(functions.status(store))
 
 
 def prune(_: Request, store: str, keep: int) -> None:
-    print(result.prune(store, keep))
+    print(functions.prune(store, keep))
 
 
 def export(request: Request, store: str, out: str, run: Number = None) -> None:
