@@ -18,6 +18,7 @@ from scipy import sparse
 
 from dist_smmcl.errors import StoreError
 from dist_smmcl.store.objects import objects_at
+from dist_smmcl.store.traffic import traffic
 
 SCRATCH = "scratch"
 CHUNK_BYTES = 1 << 22
@@ -57,7 +58,9 @@ class Stored(Ref):
     def _load(self) -> np.ndarray:
         import zarr
 
-        return np.asarray(zarr.open_array(_zarr_store(self.location), path=self.path, mode="r", zarr_format=3)[...])
+        stored = zarr.open_array(_zarr_store(self.location), path=self.path, mode="r", zarr_format=3)
+        traffic.read(stored.nbytes, objects=1 + stored.nchunks)
+        return np.asarray(stored[...])
 
     def _read(self) -> np.ndarray:
         damaged = StoreError(
@@ -82,9 +85,11 @@ class Spilled(Stored):
         self.dtype, self.shape = array.dtype, array.shape
         if array.size:
             obstore.put(objects_at(location), path, _bytes_of(array), use_multipart=False)
+            traffic.wrote(array.nbytes)
 
     def _load(self) -> np.ndarray:
         content: Any = obstore.get(objects_at(self.location), self.path).bytes() if all(self.shape) else b""
+        traffic.read(len(content), objects=all(self.shape))
         return np.frombuffer(content, self.dtype).reshape(self.shape).copy()
 
 
@@ -196,7 +201,9 @@ def _write_zarr(location: str, path: str, array: np.ndarray) -> None:
     }
     obstore.put(objects_at(location), f"{path}/zarr.json", json.dumps(metadata).encode(), use_multipart=False)
     place = StorePath(_zarr_store(location), path)
-    zarr.Array(zarr.AsyncArray(metadata, place, {"write_empty_chunks": True}))[...] = array
+    stored = zarr.Array(zarr.AsyncArray(metadata, place, {"write_empty_chunks": True}))
+    stored[...] = array
+    traffic.wrote(array.nbytes, objects=1 + stored.nchunks)
 
 
 def _chunks(array: np.ndarray) -> tuple[int, ...]:
