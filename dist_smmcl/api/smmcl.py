@@ -58,6 +58,8 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         Weights of views by name, such as {"view0": 2}, in place of those that the seeds choose. The others weigh 1.
     edge_weights : {"gaussian", "adaptive"}, default=None
         A local Gaussian ("gaussian"), or one that is fitted per column.
+    search : {"auto", "cells", "pynndescent", "exact"}, default=None
+        How neighbours are found: as the data suggest ("auto"), in k-means cells, by pynndescent, or among all rows.
     recall : float, default=None
         The share of the true neighbours to find (0.95). 1 searches exactly.
     stretch : float, default=None
@@ -143,6 +145,7 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         image_model: str | Path | None = None,
         view_weights: Mapping[str, float] | None = None,
         edge_weights: str | None = None,
+        search: str | None = None,
         recall: float | None = None,
         stretch: float | None = None,
         alpha: float | None = None,
@@ -169,6 +172,7 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         self.image_model = image_model
         self.view_weights = view_weights
         self.edge_weights = edge_weights
+        self.search = search
         self.recall = recall
         self.stretch = stretch
         self.alpha = alpha

@@ -163,6 +163,8 @@ class GraphRecipe(Struct, frozen=True):
     """A row near a corner of its cell has neighbours in several others."""
     descent_pays: int = 10
     """pynndescent is faster where cells would take this many times `candidates`."""
+    descent_widths: tuple[int, ...] = 2, 4
+    """It keeps so many times the neighbours that are wanted, since it finds a row's neighbours through theirs."""
     recall_rows: int = 400
     recall_margin: float = 0.02
     """Recall is measured on so many rows, and this margin covers its error."""

@@ -33,6 +33,9 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
         _doc("a view's weight, in place of the chosen one; others then weigh 1", title="VIEW=WEIGHT"),
     ] = {}
     edge_weights: Annotated[Literal["gaussian", "adaptive"], _doc("local Gaussian, or fitted per column")] = "gaussian"
+    search: Annotated[
+        Literal["auto", "cells", "pynndescent", "exact"], _doc("how neighbours are found; auto follows the data")
+    ] = "auto"
     recall: Annotated[float, _doc("share of the true neighbours to find; 1 searches exactly", gt=0, le=1)] = 0.95
     stretch: Annotated[
         float, _doc("accept a lower recall if neighbours are at most this much further than the true ones", ge=0, le=1)
@@ -53,6 +56,10 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     def method_name(self) -> str:
         """The preset, or the one propagation that runs in place of its curriculum."""
         return self.preset if self.method == "smmcl" else self.method
+
+    @property
+    def exact_search(self) -> bool:
+        return self.search == "exact" or self.recall >= 1
 
 
 SETTINGS = tuple(name for name in Settings.__struct_fields__ if name != "recipe")
@@ -80,5 +87,7 @@ def make_settings(**given: Any) -> Settings:
         asked = msgspec.convert(given, Settings)
     except msgspec.ValidationError as error:
         raise InputError(f"bad setting: {error}. `dist-smmcl label --help` lists the settings.") from None
+    if asked.recall >= 1 and asked.search not in ("auto", "exact"):
+        raise InputError(f"bad setting: a recall of 1 takes the exact search, not {asked.search!r}. Leave one out.")
     defaults = _DEFAULTS.get(asked.method_name, _ONE_PROPAGATION) | _DEFAULTS[asked.preset]
     return msgspec.convert(defaults | given, Settings)

@@ -103,7 +103,8 @@ class GraphBuilder:
         """Search the joined views in the data set's own cells, unless an earlier version's lists can be mended."""
         work, dataset, settings = self.work, self.dataset, self.settings
         index = dataset.index() if present.all() else restricted(work, dataset.index(), present, self.bounds, scratch)
-        if (known := self._inherited(count)) is not None:
+        # A mended list can miss a row, so the exact search starts anew.
+        if settings.search != "exact" and (known := self._inherited(count)) is not None:
             mended = mend_neighbours(work, dataset, index, present, known, settings.recipe.append, writer)
             if mended is not None:
                 return mended
@@ -143,7 +144,8 @@ class GraphBuilder:
         return self.work.store.find("neighbours", self._key(None, count, self.dataset.appended.parent), Neighbours)
 
     def _key(self, view: int | None, count: int, dataset_key: str = "") -> str:
-        search = self.settings.n_neighbors, self.settings.recall, self.settings.stretch, self.settings.recipe
+        settings = self.settings
+        search = settings.search, settings.n_neighbors, settings.recall, settings.stretch, settings.recipe
         return fingerprint(dataset_key or self.dataset.key, view, count, *search)
 
     def _name(self, view: int | None) -> str:

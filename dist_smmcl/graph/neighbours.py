@@ -1,6 +1,7 @@
 """Nearest neighbours, block-parallel: each row is compared with the rows of its nearest cells."""
 
 from bisect import bisect_left
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ from dist_smmcl.config.recipe import GraphRecipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.adjacency import Quality
 from dist_smmcl.dataset.cells import Index
-from dist_smmcl.graph.descent import MOST_VALUES, descent_neighbours
+from dist_smmcl.graph.descent import MOST_VALUES, descent_neighbours, refuse_too_large
 from dist_smmcl.linalg.grouping import group_by
 from dist_smmcl.linalg.nearest import Nearest, nearest
 from dist_smmcl.store import ArrayWriter, Ref
@@ -41,10 +42,12 @@ def find_neighbours(work: Workspace, index: Index, count: int, settings: Setting
     recipe = settings.recipe.graph
     cells, width = index.centroids.get().shape
     bounds = np.cumsum([0, *(len(ref.get()) for ref in index.cells)]).tolist()
-    if bounds[-1] <= recipe.candidates or settings.recall >= 1:
+    few = recipe.candidates if settings.search == "auto" else recipe.descent_widths[0] * count
+    if settings.exact_search or bounds[-1] <= few:
         return Neighbours(*_search(work, index, count, cells, writer), Quality("exact"))
 
-    sample = np.random.default_rng(settings.random_state).choice(bounds[-1], recipe.recall_rows, replace=False)
+    rng = np.random.default_rng(settings.random_state)
+    sample = rng.choice(bounds[-1], min(recipe.recall_rows, bounds[-1]), replace=False)
     true_squared, probes = _exact_on_sample(work, index, bounds, sample, settings)
 
     def judged(method: Literal["cells", "pynndescent"], ids: list[Ref], squared: list[Ref]) -> Neighbours:
@@ -52,14 +55,16 @@ def find_neighbours(work: Workspace, index: Index, count: int, settings: Setting
         quality = measure(method, found[:, : settings.n_neighbors], true_squared)
         return Neighbours(ids, squared, quality, probes)
 
-    if (
-        probes > recipe.descent_pays * affordable_probes(index, bounds[-1], recipe)
-        and bounds[-1] * width <= MOST_VALUES
-    ):
-        found = judged(
-            "pynndescent", *work.call(lambda: descent_neighbours(index, count, settings.random_state, writer))
-        )
-        if found.quality.suffices(settings):
+    widths: tuple[int, ...] = ()
+    if settings.search == "pynndescent":
+        widths = recipe.descent_widths
+        refuse_too_large(bounds[-1], width, widths[-1] * count, work.engine.capacity.memory)
+    elif settings.search == "auto" and bounds[-1] * width <= MOST_VALUES:
+        costly = probes > recipe.descent_pays * affordable_probes(index, bounds[-1], recipe)
+        widths = recipe.descent_widths[:1] if costly else ()
+    for factor in widths:
+        descend = partial(descent_neighbours, index, count, factor * count, settings.random_state, writer)
+        if (found := judged("pynndescent", *work.call(descend))).quality.suffices(settings):
             return found
     while True:
         found = judged("cells", *_search(work, index, count, probes, writer))

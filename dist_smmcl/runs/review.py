@@ -21,7 +21,7 @@ from dist_smmcl.runs.record import Run, Status
 from dist_smmcl.store import ArrayWriter, Ref, fingerprint
 
 FOLDS = 5
-_SHARED_SETTINGS = "n_neighbors", "recall", "stretch", "dtype", "random_state"
+_SHARED_SETTINGS = "n_neighbors", "search", "recall", "stretch", "dtype", "random_state"
 
 
 class Verdicts(Struct, frozen=True):
