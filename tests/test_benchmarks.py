@@ -34,6 +34,7 @@ SMALLER = {
     "raw fashion": "--draws 1",
     "raw mixed": "--draws 2",
     "raw table": "--rows 400",
+    "scale": "--blocks 1 2 --workers 0 --method laplace",
     "speed": "--jobs laplace",
 }
 

@@ -1,13 +1,17 @@
 """Where tasks run: Dask's threads in this process, or the workers of a Dask cluster."""
 
 import logging
+import re
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
+from operator import call
 from typing import Any
+from uuid import uuid4
 
 import dask
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the thread pools are looked up)
@@ -20,6 +24,7 @@ from distributed.system import MEMORY_LIMIT
 from threadpoolctl import ThreadpoolController
 
 from dist_smmcl import store
+from dist_smmcl.cluster.usage import StageUsage, Usage, meter
 from dist_smmcl.errors import InputError
 
 WORKER_WAIT_S = 600
@@ -45,6 +50,7 @@ class Engine:
         """`memory` is what this process may use, if there is no `client`."""
         self.client, self.cache_bytes = client, 0
         self.live_scratch: set[str] = set()
+        self._reported, self._lock = Usage(), threading.Lock()
         if client is None:
             self.capacity = Capacity(1, CPU_COUNT, memory, clustered=False)
         else:
@@ -69,31 +75,40 @@ class Engine:
             self.client.wait_for_workers(at_least, timeout=WORKER_WAIT_S)
         return self.client.scheduler_info(n_workers=-1)["workers"]
 
-    def run[T](self, tasks: Sequence[Callable[[], T]], finished: Callable[[], object]) -> list[T]:
+    def usage(self) -> StageUsage:
+        """Return running totals of what the driver and the tasks have used."""
+        here = meter.read()
+        return here if self.client is None else StageUsage(here.driver, self._reported)
+
+    def run[T](self, stage: str, tasks: Sequence[Callable[[], T]], finished: Callable[[], object]) -> list[T]:
         """Return the tasks' results in order, calling `finished` after each task."""
         if self.client is not None:
-            return self._run_on_cluster(self.client, tasks, finished)
+            return self._run_on_cluster(self.client, _task_name(stage), tasks, finished)
         if min(self.threads, len(tasks)) <= 1:  # nothing to schedule
-            return [(task(), finished())[0] for task in tasks]
-        graph = {("task", i): Task(("task", i), task) for i, task in enumerate(tasks)}
+            return [(_metered(task), finished())[0] for task in tasks]
+        name = _task_name(stage)
+        graph = {(name, i): Task((name, i), _metered, task) for i, task in enumerate(tasks)}
         hooks = (None, None, None, lambda *_: finished(), None)
         return list(threaded.get(graph, list(graph), num_workers=self.threads, callbacks=[hooks]))
 
     def _run_on_cluster[T](
-        self, client: Client, tasks: Sequence[Callable[[], T]], finished: Callable[[], object]
+        self, client: Client, name: str, tasks: Sequence[Callable[[], T]], finished: Callable[[], object]
     ) -> list[T]:
         # A Dask task costs milliseconds, so each worker thread gets a few bundles rather than many tasks.
         count = min(len(tasks), BUNDLES_PER_THREAD * self.capacity.workers * self.capacity.threads)
         live, results = frozenset(self.live_scratch), dict[int, T]()
         futures = client.map(
-            dist_smmcl_task,
+            call,
             [partial(_on_worker, tasks[i::count], self.cache_bytes, live) for i in range(count)],
-            pure=False,
+            key=[(name, i) for i in range(count)],
         )
         try:
-            for future, bundle in as_completed(futures, loop=client.loop, with_results=True):
-                if isinstance(bundle, BaseException):
-                    raise bundle
+            for future, reply in as_completed(futures, loop=client.loop, with_results=True):
+                if isinstance(reply, BaseException):
+                    raise reply
+                bundle, usage = reply
+                with self._lock:
+                    self._reported += usage
                 for number, result in zip(range(futures.index(future), len(tasks), count), bundle, strict=True):
                     results[number] = result
                     finished()
@@ -104,9 +119,14 @@ class Engine:
         return [results[number] for number in range(len(tasks))]
 
 
-def dist_smmcl_task[T](task: Callable[[], T]) -> T:
-    """Give every task one recognisable name on the cluster's dashboard."""
-    return task()
+def _task_name(stage: str) -> str:
+    """Return a new name, which Dask's dashboard shows up to its first part that is no word: smmcl-round."""
+    return "-".join(["smmcl", *re.findall(r"\w+", stage), f"0{uuid4().hex}"])
+
+
+def _metered[T](task: Callable[[], T]) -> T:
+    with meter.task():
+        return task()
 
 
 @contextmanager
@@ -184,11 +204,13 @@ def _one_blas_thread() -> Any:
     return _thread_pools().limit(limits=1)
 
 
-def _on_worker[T](tasks: Sequence[Callable[[], T]], cache_bytes: int, live_scratch: frozenset[str]) -> list[T]:
+def _on_worker[T](
+    tasks: Sequence[Callable[[], T]], cache_bytes: int, live_scratch: frozenset[str]
+) -> tuple[list[T], Usage]:
     _one_blas_thread()
     store.cache.drop_scratch(live_scratch)
     store.cache.resize(cache_bytes)
-    return [task() for task in tasks]
+    return [_metered(task) for task in tasks], meter.report()
 
 
 def _drop_cache() -> None:

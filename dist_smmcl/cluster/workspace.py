@@ -12,7 +12,10 @@ from uuid import uuid4
 
 from dist_smmcl.cluster.engine import Engine
 from dist_smmcl.cluster.plan import Plan
+from dist_smmcl.cluster.usage import StageUsage
 from dist_smmcl.store import SCRATCH, ArrayWriter, Store, cache, commit_path
+
+BETWEEN = "between stages"
 
 
 class Progress(Protocol):
@@ -28,6 +31,9 @@ class Workspace:
     ) -> None:
         self.engine, self.plan, self.store, self._progress = engine, plan, store, progress
         self.seconds: dict[str, float] = {}
+        self.usage: dict[str, StageUsage] = {}
+        """What each stage has used, without the stages inside it. The rest of the job is under BETWEEN."""
+        self._open, self._charged = [BETWEEN], engine.usage()
         self.reused: list[str] = []
         self.commits: list[str] = []
         """The records of all stages so far, reused or not."""
@@ -52,7 +58,7 @@ class Workspace:
         tasks = [partial(function, *each) for each in zip(*arguments, strict=True)]
         with self._lock:
             self._submitted += len(tasks)
-        return self.engine.run(tasks, self._finished)
+        return self.engine.run(self._open[-1], tasks, self._finished)
 
     def call[T](self, function: Callable[[], T]) -> T:
         """Run one task."""
@@ -86,10 +92,16 @@ class Workspace:
 
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:
-        """Report the tasks run inside as the stage `name`, and record its time."""
+        """Report the tasks run inside as the stage `name`, and record its time and usage."""
+        self._charge()
+        self._open.append(name)
         start, self._stage, self._submitted, self._done = time.perf_counter(), name, 0, 0
         self._finished(0)
-        yield
+        try:
+            yield
+        finally:
+            self._charge()
+            self._open.pop()
         self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
 
     @contextmanager
@@ -110,6 +122,11 @@ class Workspace:
     def state(self) -> tuple[str, int, int]:
         """Return the stage in hand, its finished tasks, and all the tasks that it has submitted."""
         return self._stage or "starting", self._done, self._submitted
+
+    def _charge(self) -> None:
+        """Give the stage in hand all that has been used since the last call."""
+        earlier, self._charged, stage = self._charged, self.engine.usage(), self._open[-1]
+        self.usage[stage] = self.usage.get(stage, StageUsage()) + (self._charged - earlier)
 
     def _finished(self, tasks: int = 1) -> None:
         with self._lock:

@@ -38,7 +38,7 @@ def publish(
     """Write the output, and make `run` the store's latest and `dataset`, its rows as ingested, the newest version."""
     store, output = work.store, output or Output()
     if "run" not in work.reused:
-        run = structs.replace(run, description=work.description)
+        run = structs.replace(run, description=work.description, usage=work.usage)
     if store is None:
         output.write(work, run)
         return run

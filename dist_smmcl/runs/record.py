@@ -5,6 +5,7 @@ from enum import IntEnum
 from msgspec import Struct
 
 from dist_smmcl.adapt.model import Adaptation
+from dist_smmcl.cluster.usage import StageUsage
 from dist_smmcl.config.recipe import ALGORITHM_VERSION
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.curriculum.loop import Summary
@@ -65,6 +66,8 @@ class Run(Struct, frozen=True):
     """What the input was read as."""
     stages: list[str] = []
     """The commits that a later run on these rows can reuse, and that pruning therefore keeps."""
+    usage: dict[str, StageUsage] = {}
+    """For each stage, the CPU seconds and the store's traffic of the driver and of the tasks."""
     published: float = 0.0
     """Seconds since the epoch."""
     algorithm: int = ALGORITHM_VERSION
