@@ -8,7 +8,7 @@ import numpy as np
 
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.linalg.grouping import group_by, intervals
-from dist_smmcl.store import Ref
+from dist_smmcl.store.parcels import Parcel, put_parcels
 
 
 def spans(bounds: Sequence[int]) -> list[slice]:
@@ -49,26 +49,26 @@ def exchange[T](
     gets the records with `bounds[block] <= key < bounds[block + 1]`, sorted by key, ties in the order sent.
     """
 
-    def split(sender: Any) -> list[list[Ref]]:
-        keys, *arrays = send(sender)
-        parts = by_block(keys, bounds)
-        return [[scratch.put(array.take(part, axis=0), cached=False) for array in (keys, *arrays)] for part in parts]
+    def split(sender: Any) -> list[Parcel]:
+        sent = send(sender)
+        return put_parcels(
+            scratch, ([array.take(part, axis=0) for array in sent] for part in by_block(sent[0], bounds))
+        )
 
-    def join(block: int, pieces: list[list[Ref]]) -> T:
-        keys = [piece[0].get() for piece in pieces]
-        merged = np.concatenate(keys)
-        order, _ = group_by(merged - bounds[block], bounds[block + 1] - bounds[block])
-        place = np.empty_like(order)
-        place[order] = np.arange(len(order))
-        arrays: list[np.ndarray] = []
-        for piece, rows in zip(pieces, np.split(place, np.cumsum([len(part) for part in keys])[:-1]), strict=True):
-            parts = [ref.get() for ref in piece[1:]]
-            arrays = arrays or [np.empty((len(merged), *part.shape[1:]), part.dtype) for part in parts]
-            for array, part in zip(arrays, parts, strict=True):
+    def join(block: int, parcels: list[Parcel]) -> T:
+        pieces = [parcel.take() for parcel in parcels]
+        keys = np.concatenate([piece[0] for piece in pieces])
+        order, _ = group_by(keys - bounds[block], bounds[block + 1] - bounds[block])
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        arrays = [np.empty((len(keys), *part.shape[1:]), part.dtype) for part in pieces[0][1:]]
+        for piece in pieces:
+            rows, places = np.split(places, [len(piece[0])])
+            for array, part in zip(arrays, piece[1:], strict=True):
                 array[rows] = part
-            piece.clear()  # frees a piece that is in memory, so that the data is never held twice
-        return receive(block, merged[order], *arrays)
+            piece.clear()
+        return receive(block, keys[order], *arrays)
 
     with work.scratch() as scratch:
-        pieces = work.map(split, senders)
-        return work.map(join, range(len(bounds) - 1), [list(column) for column in zip(*pieces, strict=True)])
+        parcels = work.map(split, senders)
+        return work.map(join, range(len(bounds) - 1), [list(column) for column in zip(*parcels, strict=True)])

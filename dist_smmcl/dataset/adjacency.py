@@ -57,7 +57,18 @@ def build_adjacency(
         indptr = np.searchsorted(rows, np.arange(bounds[block], bounds[block + 1] + 1, dtype=np.int32)).astype(np.int32)
         matrix = sparse.csr_array((weights, columns, indptr), (len(indptr) - 1, bounds[-1]))
         matrix.sum_duplicates()
-        return writer.put_sparse(matrix.copy()), matrix.sum(1)
+        return weights_writer(writer, name, block, bounds).put_sparse(matrix.copy()), matrix.sum(1)
 
     weights, degrees = zip(*exchange(work, senders, send, bounds, receive), strict=True)
-    return Adjacency(name, list(bounds), list(weights), writer.put(np.concatenate(degrees)), quality)
+    return Adjacency(
+        name, list(bounds), list(weights), degrees_writer(writer, name).put(np.concatenate(degrees)), quality
+    )
+
+
+def weights_writer(writer: ArrayWriter, graph: str, block: int, bounds: Sequence[int]) -> ArrayWriter:
+    holds = "rows of the symmetric weights W; rows and columns are positions"
+    return writer.named(graph, graph=graph).named("weights", holds=holds).block(block, bounds)
+
+
+def degrees_writer(writer: ArrayWriter, graph: str) -> ArrayWriter:
+    return writer.named(graph, graph=graph).named("degrees", holds="the diagonal of D in L = D − W, by position")

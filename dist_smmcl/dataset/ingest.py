@@ -12,7 +12,7 @@ from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.cells import fit_cells, sample_size
 from dist_smmcl.dataset.given import given_graph
 from dist_smmcl.dataset.joining import Joining, fit_joining
-from dist_smmcl.dataset.record import Dataset, Segment, id_arrays
+from dist_smmcl.dataset.record import Dataset, Segment, id_arrays, put_segment_array
 from dist_smmcl.dataset.reduction import Reduction, fit_reduction
 from dist_smmcl.dataset.sample import Sample, read_sample, sample_by_content
 from dist_smmcl.dataset.scan import Part, Scan, batch_of, collection_digests, read_pieces, scan_all
@@ -143,10 +143,12 @@ def reduce_rows(
         cells = nearest(features, centroids.get())[:, 0] if views else np.full(len(rows), block, np.int32)
         return cells, rows, features, present, digests
 
-    def receive(_: int, *arrays: np.ndarray) -> tuple[int, list[Ref]]:
+    def receive(block: int, *arrays: np.ndarray) -> tuple[int, list[Ref]]:
         cells, digests = arrays[0], arrays[-1]
         order = np.lexsort((digests, cells))  # so that the order of the input does not matter
-        return len(order), [writer.put(array[order]) for array in arrays]
+        named = zip(("cells", "rows", "features", "present", "digests"), arrays, strict=True)
+        own = writer.named(f"{block:04}")
+        return len(order), [put_segment_array(own, name, array.take(order, axis=0)) for name, array in named]
 
     with work.scratch() as scratch:
         readers = [block_readers(work, *each, bounds, scratch) for each in zip(scans, reductions, strict=True)]

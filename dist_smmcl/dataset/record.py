@@ -17,7 +17,7 @@ from dist_smmcl.encoders.record import Input
 from dist_smmcl.io import Collection
 from dist_smmcl.io.batches import matched
 from dist_smmcl.linalg.row_digests import mix, random_keys
-from dist_smmcl.store import Ref
+from dist_smmcl.store import ArrayWriter, Ref
 
 
 class Segment(Struct, frozen=True):
@@ -32,6 +32,19 @@ class Segment(Struct, frozen=True):
     """Which views each row has, shape (rows, views)."""
     digests: list[Ref]
     """Of each row's raw features. They order the rows of a cell. Rows that were stored in format 1 have none."""
+
+
+SEGMENT_ARRAYS = {
+    "rows": "the input's row number at each position",
+    "features": "the scaled and reduced views, side by side",
+    "cells": "each row's k-means cell",
+    "present": "which views each row has",
+    "digests": "a hash of each row's raw features",
+}
+
+
+def put_segment_array(writer: ArrayWriter, name: str, array: np.ndarray) -> Ref:
+    return writer.named(name, holds=SEGMENT_ARRAYS[name]).put(array)
 
 
 class Batch(Struct, frozen=True):

@@ -15,14 +15,13 @@ from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.recipe import AppendRecipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.ingest import reduce_rows
-from dist_smmcl.dataset.record import Appended, Dataset, Segment, id_arrays
+from dist_smmcl.dataset.record import SEGMENT_ARRAYS, Appended, Dataset, Segment, id_arrays, put_segment_array
 from dist_smmcl.dataset.scan import Scan
 from dist_smmcl.linalg.nearest import nearest
 from dist_smmcl.store import ArrayWriter, Ref, digest, fingerprint
 
 TAIL_SHARE = 1 / 16
 """Small batches share a block up to this share of all rows, so that blocks stay few."""
-_ARRAYS = "rows", "features", "cells", "present", "digests"
 
 
 def blocks_for(rows: int, dataset: Dataset, settings: Settings) -> int:
@@ -79,20 +78,22 @@ def _renumbered(work: Workspace, dataset: Dataset, numbers: np.ndarray, writer: 
         if not stays.any():
             return 0, {}
         if not stays.all():
-            arrays = {name: writer.put(ref.get()[stays]) for name, ref in block.items() if name != "rows"}
+            arrays = {
+                name: put_segment_array(writer, name, block[name].get()[stays]) for name in block.keys() - {"rows"}
+            }
         if not np.array_equal(rows, block["rows"].get()):
-            arrays["rows"] = writer.put(rows[stays])
+            arrays["rows"] = put_segment_array(writer, "rows", rows[stays])
         return int(stays.sum()), arrays
 
     blocks = [
-        {name: getattr(segment, name)[block] for name in _ARRAYS if getattr(segment, name)}
+        {name: getattr(segment, name)[block] for name in SEGMENT_ARRAYS if getattr(segment, name)}
         for segment in dataset.segments
         for block in range(len(segment.sizes))
     ]
     rewritten, segments = iter(work.map(rewrite, blocks, np.split(numbers, dataset.bounds[1:-1]))), []
     for segment in dataset.segments:
         if own := [(size, arrays) for size, arrays in islice(rewritten, len(segment.sizes)) if size]:
-            columns = {name: [arrays[name] for _, arrays in own if name in arrays] for name in _ARRAYS}
+            columns = {name: [arrays[name] for _, arrays in own if name in arrays] for name in SEGMENT_ARRAYS}
             segments.append(Segment([size for size, _ in own], **columns))
     return segments
 
@@ -107,9 +108,13 @@ def _extended(work: Workspace, segments: list[Segment], new: Segment, size: int,
         return [*segments, new]
 
     def both(name: str) -> list[Ref]:
-        return [writer.put(np.concatenate([getattr(segment, name)[0].get() for segment in (last, new)]))]
+        parts = [getattr(segment, name)[0].get() for segment in (last, new)]
+        return [put_segment_array(writer, name, np.concatenate(parts))]
 
-    return [*segments[:-1], Segment([sum(sizes)], **dict(zip(_ARRAYS, work.map(both, _ARRAYS), strict=True)))]
+    return [
+        *segments[:-1],
+        Segment([sum(sizes)], **dict(zip(SEGMENT_ARRAYS, work.map(both, SEGMENT_ARRAYS), strict=True))),
+    ]
 
 
 def has_drifted(dataset: Dataset, recipe: AppendRecipe) -> bool:

@@ -24,14 +24,16 @@ class Sample:
 
     def values(self, chosen: np.ndarray) -> Block:
         """Return some of the rows, given by their places in `rows`, in that order."""
-        ascending, parts, start = np.sort(chosen), [], 0
+        first = self.pieces[0].get()
+        if sparse.issparse(first):
+            return sparse.vstack([ref.get() for ref in self.pieces], "csr")[chosen]
+        values, start = np.empty((len(chosen), first.shape[1]), first.dtype), 0
         for ref in self.pieces:
             piece = ref.get()
-            first, last = np.searchsorted(ascending, [start, start + piece.shape[0]])
-            parts.append(piece[ascending[first:last] - start])
+            places = np.flatnonzero((chosen >= start) & (chosen < start + piece.shape[0]))
+            values[places] = piece[chosen[places] - start]
             start += piece.shape[0]
-        stacked = sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
-        return stacked[np.searchsorted(ascending, chosen)]
+        return values
 
 
 def sample_by_content(digests: np.ndarray, count: int, random_state: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.choice import NO_DECIDERS, Deciders, choose_views
 from dist_smmcl.dataset.joining import MUTED, Joining, variances_of
-from dist_smmcl.dataset.record import Dataset
+from dist_smmcl.dataset.record import Dataset, put_segment_array
 from dist_smmcl.dataset.rescaling import Rescaler, ViewChoice
 from dist_smmcl.errors import InputError
 from dist_smmcl.io.locations import listed
@@ -44,14 +44,14 @@ def select_views(
         rescaler = Rescaler.of(dataset)
 
         def rescale(block: Ref) -> Ref:
-            return writer.put(rescaler.apply(block.get(), choice))
+            return put_segment_array(writer, "features", rescaler.apply(block.get(), choice))
 
         appended = dataset.appended
         return structs.replace(
             dataset,
             key=key,
             joining=rescaler.joining(dataset.joining, choice, writer),
-            centroids=rescale(dataset.centroids),
+            centroids=writer.named("centroids").put(rescaler.apply(dataset.centroids.get(), choice)),
             segments=[structs.replace(each, features=work.map(rescale, each.features)) for each in dataset.segments],
             ingested=dataset,
             appended=appended and structs.replace(appended, parent=fingerprint(appended.parent, choice)),

@@ -4,10 +4,11 @@ A reference is small, so tasks return references and the arrays stay where they 
 """
 
 import json
+import re
 import threading
 from collections import OrderedDict
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
@@ -63,17 +64,13 @@ class Stored(Ref):
         return np.asarray(stored[...])
 
     def _read(self) -> np.ndarray:
-        damaged = StoreError(
-            f"{self.location}/{self.path} is missing or damaged. "
-            "Unless its run was pruned, restore it from a backup, or label into a new store."
-        )
         try:
             array = self._load()
         except (FileNotFoundError, ValueError, TypeError, KeyError) as error:
-            raise damaged from error
+            raise damaged(self.location, self.path) from error
         # Zarr reads an absent chunk as zeros, so the digest catches a missing chunk as well as a changed one.
         if digest(array) != self.digest:
-            raise damaged
+            raise damaged(self.location, self.path)
         return array
 
 
@@ -84,7 +81,7 @@ class Spilled(Stored):
         super().__init__(location, path, digest(array), cached)
         self.dtype, self.shape = array.dtype, array.shape
         if array.size:
-            obstore.put(objects_at(location), path, _bytes_of(array), use_multipart=False)
+            obstore.put(objects_at(location), path, bytes_of(array), use_multipart=False)
             traffic.wrote(array.nbytes)
 
     def _load(self) -> np.ndarray:
@@ -113,6 +110,19 @@ class ArrayWriter:
 
     location: str | None = None
     prefix: str = ""
+    name: str = "array"
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+
+    def named(self, name: str, **attributes: Any) -> ArrayWriter:
+        """Return a writer of arrays that say what they are. Names and attributes add to those of this writer."""
+        name = re.sub(r"[^A-Za-z0-9]+", "_", name)[:40]  # it can be a view's
+        return replace(
+            self, name=f"{self.name}.{name}".removeprefix("array."), attributes={**self.attributes, **attributes}
+        )
+
+    def block(self, number: int, bounds: Sequence[int]) -> ArrayWriter:
+        """Return the writer of one row block's arrays."""
+        return self.named(f"{number:04}", block=number, positions=[int(bounds[number]), int(bounds[number + 1])])
 
     def put(self, array: np.ndarray, *, cached: bool = True) -> Ref:
         """Write an array. One that will be read only once should not be `cached`."""
@@ -120,17 +130,29 @@ class ArrayWriter:
         if self.location is None:
             return Held(array)
         # A fresh name for every write: a task that runs twice never shares an object with its twin.
-        path = f"{self.prefix}/{uuid4().hex[:16]}"
+        path = f"{self.prefix}/{self.name}-{uuid4().hex[:12]}"
         if cached:
             cache.add(path, array)
         if path.startswith(SCRATCH):
             return Spilled(self.location, path, array, cached)
-        _write_zarr(self.location, path, array)
+        _write_zarr(self.location, path, array, self.attributes)
         return Stored(self.location, path, digest(array), cached)
 
     def put_sparse(self, matrix: sparse.csr_array) -> SparseRef:
         indptr, indices = (part.astype(np.int32, copy=False) for part in (matrix.indptr, matrix.indices))
-        return SparseRef(self.put(indptr), self.put(indices), self.put(matrix.data), matrix.shape[1])
+        parts = {"indptr": indptr, "indices": indices, "data": matrix.data}
+        shape = [int(size) for size in matrix.shape]
+        indptr_ref, indices_ref, data_ref = (
+            self.named(name, csr_part=name, csr_shape=shape).put(part) for name, part in parts.items()
+        )
+        return SparseRef(indptr_ref, indices_ref, data_ref, shape[1])
+
+
+def damaged(location: str, path: str) -> StoreError:
+    return StoreError(
+        f"{location}/{path} is missing or damaged. "
+        "Unless its run was pruned, restore it from a backup, or label into a new store."
+    )
 
 
 def digest(*arrays: np.ndarray) -> str:
@@ -138,7 +160,7 @@ def digest(*arrays: np.ndarray) -> str:
     hasher = xxhash.xxh3_128()
     for array in arrays:
         hasher.update(f"{array.dtype.str}{array.shape}".encode())
-        hasher.update(_bytes_of(array))
+        hasher.update(bytes_of(array))
     return hasher.hexdigest()
 
 
@@ -180,11 +202,11 @@ class Cache:
 cache = Cache()
 
 
-def _bytes_of(array: np.ndarray) -> memoryview:
+def bytes_of(array: np.ndarray) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
-def _write_zarr(location: str, path: str, array: np.ndarray) -> None:
+def _write_zarr(location: str, path: str, array: np.ndarray, attributes: Mapping[str, Any]) -> None:
     """Write to a fresh path. `zarr.create_array` would first check it and all its parents, at three times the cost."""
     import zarr
     from zarr.storage import StorePath
@@ -192,6 +214,7 @@ def _write_zarr(location: str, path: str, array: np.ndarray) -> None:
     metadata: Any = {
         "zarr_format": 3,
         "node_type": "array",
+        "attributes": dict(attributes),
         "shape": array.shape,
         "data_type": array.dtype.name,
         "fill_value": array.dtype.type(0).item(),

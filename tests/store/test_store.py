@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import zarr
+from scipy import sparse
 
 from dist_smmcl import SMMCL, InputError, Recipe, StoreError
 from dist_smmcl.cli import main
@@ -39,6 +40,23 @@ def test_a_store_changes_no_result_and_is_plain_zarr(finished):
     status = json.loads((store / "runs/000001.json").read_text())["record"]["status"]["array"]
     assert (group[status][:] == 0).sum() == (Y >= 0).sum()
     assert not (store / "scratch").exists()
+
+
+def test_a_graph_is_found_by_the_names_and_attributes_of_its_arrays(finished):
+    arrays = [
+        array
+        for _, group in zarr.open_group(finished[0], mode="r")["arrays"].groups()
+        for array in group.array_values()
+    ]
+    joint = [array for array in arrays if array.attrs.get("graph") == "joint"]
+    parts = {array.attrs.get("csr_part", "degrees"): array for array in joint}
+    assert parts["data"].basename.startswith("joint.weights.0000.data-")
+    assert parts["data"].attrs["positions"] == [0, 1200]
+    weights = sparse.csr_array(
+        tuple(parts[name][:] for name in ("data", "indices", "indptr")), parts["data"].attrs["csr_shape"]
+    )
+    np.testing.assert_allclose(weights.sum(1), parts["degrees"][:], rtol=1e-5)
+    assert [array.shape for array in arrays if ".features-" in array.basename] == [(1200, 13)]
 
 
 def test_new_seeds_reuse_the_graphs_and_leave_the_old_run(store):
