@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from dist_smmcl.config.adaptation_recipe import AdaptationRecipe
 
-ALGORITHM_VERSION = 6
+ALGORITHM_VERSION = 7
 """Raise it with any change of code that can change a label, so that no store's earlier work is reused or resumed."""
 
 
@@ -285,6 +285,11 @@ class CurriculumRecipe(Struct, frozen=True):
     many_seeds: int = 20
     short_shares: tuple[float, ...] = (0.7,)
     """With so many seeds in nine classes out of ten, learned rows weigh so little that one admission gains as much."""
+    stand_in_rows: int = 20_000
+    stand_in_loss: float = 0.03
+    """Round 0 only feeds the teachers. On so many rows, a linear map that loses no more accuracy replaces a model."""
+    imitated_rows: int = 4096
+    """That map is fitted to the model's scores of so many rows: enough for some hundred columns."""
     learned_mass: float = 5.0
     """All the learned rows of a class weigh as much as this many seeds, so that their errors cannot take over."""
     reliability_weight: float = 0.1

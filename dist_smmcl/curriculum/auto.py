@@ -1,7 +1,5 @@
 """The parts of `preset="auto"`. Every round labels all rows afresh, so a learned row can be revised."""
 
-from collections.abc import Mapping
-
 import numpy as np
 from msgspec import structs
 
@@ -9,8 +7,9 @@ from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.curriculum.loop import Assessment, Curriculum, Round
 from dist_smmcl.curriculum.rank_teacher import assess
 from dist_smmcl.learners.ensemble import Ensemble
+from dist_smmcl.learners.fold_models import FoldModels
 from dist_smmcl.learners.inductive import InductiveModel
-from dist_smmcl.learners.protocol import Predictor, TrainingLabels
+from dist_smmcl.learners.protocol import TrainingLabels
 from dist_smmcl.learners.scores import normalised
 from dist_smmcl.learners.scoring import fuse_scores
 from dist_smmcl.learners.validation import Validation
@@ -19,19 +18,19 @@ from dist_smmcl.store import ArrayWriter, Ref
 
 
 class AutoParts:
-    """Each class admits these `shares` of its rows, round by round. Round 0 uses the `known` models as they are."""
+    """Each class admits these `shares` of its rows, round by round. Given `fold_models`, round 0 fits none."""
 
     def __init__(
         self,
         ensemble: Ensemble,
         validation: Validation,
         shares: tuple[float, ...],
-        known: Mapping[str, Predictor] | None = None,
+        fold_models: FoldModels | None = None,
     ) -> None:
         self.ensemble = ensemble
         self.validation = validation
         self.shares = shares
-        self.known = known
+        self.fold_models = fold_models
         self.work = ensemble.work
         self.problem = ensemble.problem
         self.class_shares = self.problem.shares if validation.shares is None else np.array(validation.shares)
@@ -39,7 +38,13 @@ class AutoParts:
 
     def begin(self, writer: ArrayWriter) -> Round:
         admitted = np.where(self.problem.real_seeds() >= 0, 0, -1).astype(np.int32)
-        return self._round(0, self._seeds(), admitted, writer)
+        if self.fold_models is None or not self.candidates.any():
+            return self._round(0, self._seeds(), admitted, writer)
+        with self.fold_models as fold_models:
+            fusion = self.validation.fusion
+            models = fold_models.stand_in(fusion.weights)
+            scores, _ = fuse_scores(self.work, self.problem, models, fusion, self.class_shares, False, writer)
+            return Round.of(self.work, 0, scores, admitted, models.cg_iterations, writer)
 
     def teach(self, previous: Round, writer: ArrayWriter) -> list[Assessment]:
         """The joint graph has a teacher, and so has each view."""
@@ -80,8 +85,7 @@ class AutoParts:
         fusion, inductive_model = self.validation.fusion, None
         with self.work.scratch() as scratch:
             geometry = self.ensemble.geometry(training if number else None, scratch)
-            known = None if number or final else self.known
-            (models,) = self.ensemble.fit([training], geometry, scratch, fusion.weights, known)
+            (models,) = self.ensemble.fit([training], geometry, scratch, fusion.weights)
             scores, bias = fuse_scores(self.work, self.problem, models, fusion, self.class_shares, final, writer)
             if final and self.ensemble.seed_features is not None:
                 inductive_model = InductiveModel.of(models, fusion, bias, geometry.metric, writer)

@@ -17,6 +17,7 @@ from dist_smmcl.graph.build import GraphBuilder
 from dist_smmcl.graph.hops import hop_distances
 from dist_smmcl.learners.copies import find_near_copies, onto_originals
 from dist_smmcl.learners.ensemble import Ensemble
+from dist_smmcl.learners.fold_models import FoldModels
 from dist_smmcl.learners.prior_learner import PriorLearner
 from dist_smmcl.learners.problem import Graphs, Problem
 from dist_smmcl.learners.validation import Validation, validate
@@ -90,8 +91,9 @@ def run_method(work: Workspace, problem: Problem) -> Solved:
     return method_of(problem.settings).run(work, problem)
 
 
-def validated(ensemble: Ensemble) -> Validation:
-    return ensemble.work.stage("cross-validation", ensemble.problem.key, Validation, partial(validate, ensemble))
+def validated(models: FoldModels) -> Validation:
+    ensemble = models.ensemble
+    return ensemble.work.stage("cross-validation", ensemble.problem.key, Validation, partial(validate, models))
 
 
 def run_short(work: Workspace, problem: Problem, validation: Validation, writer: ArrayWriter) -> Round:
@@ -131,12 +133,14 @@ def _run_auto(work: Workspace, problem: Problem) -> Solved:
     with work.scratch() as scratch:
         with work.timed("cross-validation"):
             ensemble = Ensemble(work, problem, scratch)
-        validation = validated(ensemble)
-        if np.quantile(counts, 0.1) >= recipe.many_seeds:
-            parts = AutoParts(ensemble, validation, recipe.short_shares, validation.predictors)
-        else:
-            parts = AutoParts(ensemble, validation, recipe.shares)
-        return Solved(*run_curriculum(work, parts, problem.settings, problem.key), validation)
+        with FoldModels(ensemble) as models:
+            validation = validated(models)
+            if np.quantile(counts, 0.1) >= recipe.many_seeds:
+                parts = AutoParts(ensemble, validation, recipe.short_shares, models)
+            else:
+                models.release()
+                parts = AutoParts(ensemble, validation, recipe.shares)
+            return Solved(*run_curriculum(work, parts, problem.settings, problem.key), validation)
 
 
 def _run_paper(work: Workspace, problem: Problem) -> Solved:

@@ -13,7 +13,7 @@ from dist_smmcl.learners.kernel_ridge import KernelRidge
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.projection import projected_geometry
 from dist_smmcl.learners.propagation import Potentials, Propagation, Walk
-from dist_smmcl.learners.protocol import FeatureModel, Geometry, Learner, Model, Predictor, Rows, TrainingLabels
+from dist_smmcl.learners.protocol import Geometry, Learner, Model, Rows, TrainingLabels
 from dist_smmcl.learners.seed_features import SeedFeatures
 from dist_smmcl.learners.supervised import Supervised, fit_forest, fit_linear
 from dist_smmcl.store import ArrayWriter
@@ -105,19 +105,11 @@ class Ensemble:
         geometry: Geometry,
         writer: ArrayWriter,
         names: Collection[str] | None = None,
-        known: Mapping[str, Predictor] | None = None,
     ) -> list[Models]:
-        """Return the models for each set of labels: of the learners that are named, by default all.
-
-        A learner whose model of the features is `known` is spared.
-        """
+        """Return the models for each set of labels: of the learners that are named, by default all."""
         problem, names = self.problem, [name for name in self.learners if names is None or name in names]
-
-        def fit_one(name: str) -> Sequence[Model]:
-            if known and name in known:
-                return [FeatureModel(known[name], problem.dataset.features)] * len(trainings)
-            return self.learners[name].fit(trainings, geometry, writer)
-
-        fitted = self.work.side_by_side([partial(fit_one, name) for name in names])
+        fitted = self.work.side_by_side(
+            [partial(self.learners[name].fit, trainings, geometry, writer) for name in names]
+        )
         shape = problem.dataset.bounds, problem.classes, problem.settings.dtype
         return [Models(dict(zip(names, each, strict=True)), *shape) for each in zip(*fitted, strict=True)]

@@ -16,6 +16,10 @@ class Split:
     withheld: np.ndarray
     """Ascending positions."""
 
+    @classmethod
+    def of(cls, problem: Problem, fold: np.ndarray) -> Split:
+        return cls(without(problem.seeds, problem.with_near_copies(fold)), fold)
+
 
 def cross_validate(
     problem: Problem,
@@ -29,7 +33,7 @@ def cross_validate(
     """
     predictions: list[np.ndarray] = []
     for group in batched(folds, at_once or len(folds), strict=False):
-        predictions += predict([Split(without(problem.seeds, problem.with_near_copies(fold)), fold) for fold in group])
+        predictions += predict([Split.of(problem, fold) for fold in group])
     return np.concatenate(predictions)
 
 

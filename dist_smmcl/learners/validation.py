@@ -11,12 +11,11 @@ from dist_smmcl.cluster.blocks import by_block
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.recipe import Recipe
 from dist_smmcl.learners.ensemble import Ensemble, Models
-from dist_smmcl.learners.folds import Split, cross_validate, make_folds
+from dist_smmcl.learners.fold_models import FoldModels
 from dist_smmcl.learners.fusion import Fusion, choose_fusion, class_bias, fit_fusion, top_likelihoods
 from dist_smmcl.learners.gaps import finds_gaps
-from dist_smmcl.learners.inductive import AnyPredictor
 from dist_smmcl.learners.problem import Problem
-from dist_smmcl.learners.protocol import FeatureModel, TrainingLabels
+from dist_smmcl.learners.protocol import TrainingLabels
 from dist_smmcl.learners.scores import FEWEST_KEPT
 from dist_smmcl.learners.shares import ShareTest
 from dist_smmcl.linalg.class_shares import ShareCorrection
@@ -32,8 +31,6 @@ class Validation(Struct, frozen=True):
     """Each learner's, also of those that the fusion leaves out."""
     trust: Ref
     """The weight of each seed: low if learners that are usually right found its label unlikely."""
-    predictors: dict[str, AnyPredictor]
-    """The first fold's models of the features."""
     shares: list[float] | None = None
     """The collection's class shares, if the seeds show what they are."""
 
@@ -53,32 +50,23 @@ class Validation(Struct, frozen=True):
         return structs.replace(self, fusion=choose_fusion(scores, problem.seeds[withheld[kept]], problem.recipe))
 
 
-def validate(ensemble: Ensemble, writer: ArrayWriter) -> Validation:
+def validate(models: FoldModels, writer: ArrayWriter) -> Validation:
     """Score the learners on seeds that they were not shown."""
+    ensemble, folds = models.ensemble, models.folds
     problem, work, recipe = ensemble.problem, ensemble.work, ensemble.problem.recipe
-    folds = make_folds(problem, recipe.fusion.folds)
     if not folds:
         nothing = dict.fromkeys(ensemble.learners, np.zeros((0, problem.classes)))
         fusion = _or_harmonic(ensemble, choose_fusion(nothing, np.zeros(0, int), recipe), nothing, np.zeros(0, int))
-        return Validation(fusion, writer.put(np.zeros(0, int)), {}, writer.put(np.zeros(0)), {})
-    sample, sampled = problem.sample(recipe.fusion.share_rows), list[np.ndarray]()
-    predictors: dict = {}
+        return Validation(fusion, writer.put(np.zeros(0, int)), {}, writer.put(np.zeros(0)))
+    sample = problem.sample(recipe.fusion.share_rows)
     parts = [sample[(problem.keys[sample] * 1e6).astype(int) % len(folds) == fold] for fold in range(len(folds))]
-
-    def predict(splits: list[Split]) -> list[np.ndarray]:
-        trainings = [TrainingLabels.of_seeds(split.seeds, problem.prior_weights) for split in splits]
-        with work.scratch() as scratch:
-            fitted = ensemble.fit(trainings, ensemble.geometry(None, scratch), scratch)
-            for name, model in fitted[0].by_name.items():
-                if isinstance(model, FeatureModel):
-                    predictors[name] = model.predictor.written(writer)
-            sampled.extend(score_rows(work, fitted, parts, problem.seeds, _by_row))
-            return score_rows(work, fitted, [split.withheld for split in splits], problem.seeds, _by_row)
+    sampled = score_rows(work, models.fitted(), parts, problem.seeds, _by_row)
 
     def by_name(scores: np.ndarray) -> dict[str, np.ndarray]:
         return dict(zip(ensemble.learners, np.ascontiguousarray(scores.swapaxes(0, 1)), strict=True))
 
-    scores, withheld = by_name(cross_validate(problem, folds, predict)), np.concatenate(folds)
+    scores = by_name(np.concatenate(score_rows(work, models.fitted(), folds, problem.seeds, _by_row)))
+    withheld = np.concatenate(folds)
     labels = problem.seeds[withheld]
     fusion = _or_harmonic(ensemble, choose_fusion(scores, labels, recipe), scores, labels)
     probabilities, shares = fusion.probabilities(scores), None
@@ -90,7 +78,6 @@ def validate(ensemble: Ensemble, writer: ArrayWriter) -> Validation:
         withheld=writer.put(withheld),
         scores={name: writer.put(each) for name, each in scores.items()},
         trust=writer.put(_trust(probabilities, labels, recipe)),
-        predictors=predictors,
         shares=None if shares is None else shares.tolist(),
     )
 

@@ -14,6 +14,7 @@ from dist_smmcl.curriculum.methods import METHODS, build_problem, method_of, val
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.graph.hops import components
 from dist_smmcl.learners.ensemble import Ensemble
+from dist_smmcl.learners.fold_models import FoldModels
 from dist_smmcl.learners.folds import Split, cross_validate, make_folds
 from dist_smmcl.learners.problem import Problem, without
 from dist_smmcl.learners.validation import Validation, score_rows
@@ -130,8 +131,8 @@ def _default_problem(work: Workspace, run: Run) -> tuple[Problem, np.ndarray, Va
         settings = make_settings(**{name: getattr(settings, name) for name in _SHARED_SETTINGS})
     taught, seeds[seeds >= 0] = np.unique(seeds[seeds >= 0], return_inverse=True)
     problem = build_problem(work, run.dataset, settings, seeds, len(taught))
-    with work.scratch() as scratch:
-        return problem, taught, validated(Ensemble(work, problem, scratch))
+    with work.scratch() as scratch, FoldModels(Ensemble(work, problem, scratch)) as models:
+        return problem, taught, validated(models)
 
 
 def _first_round(work: Workspace, problem: Problem, validation: Validation, rows: np.ndarray) -> np.ndarray:

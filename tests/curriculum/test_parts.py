@@ -8,6 +8,7 @@ from dist_smmcl.curriculum.auto import AutoParts
 from dist_smmcl.curriculum.loop import merge_assessments
 from dist_smmcl.curriculum.methods import run_method, validated
 from dist_smmcl.learners.ensemble import Ensemble
+from dist_smmcl.learners.fold_models import FoldModels
 from dist_smmcl.store import ArrayWriter
 from tests.cases import blobs, posed, seeded, whole
 
@@ -19,7 +20,7 @@ Y = seeded(TRUTH, 4)
 def taught():
     with posed(VIEWS, Y, tolerance=1e-6) as (work, problem):
         ensemble, writer = Ensemble(work, problem, ArrayWriter()), ArrayWriter()
-        parts = AutoParts(ensemble, validated(ensemble), (0.3, 0.6))
+        parts = AutoParts(ensemble, validated(FoldModels(ensemble)), (0.3, 0.6))
         first = parts.begin(writer)
         assessments = parts.teach(first, writer)
         yield problem, parts, first, assessments, merge_assessments(work, assessments, problem.settings, writer)[0]
