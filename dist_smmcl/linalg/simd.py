@@ -4,10 +4,12 @@ Numba vectorises long loops but keeps a short accumulator in memory, which makes
 several times slower. LLVM maps this type to whatever vector width the processor has.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -15,9 +17,18 @@ from numba.extending import intrinsic as typed_intrinsic
 from numba.extending import models, overload, register_model
 
 SIMD_WIDTH = 16
+CACHE_LINE = 64
 intrinsic: Callable[[Callable], Any] = (
     typed_intrinsic  # Numba's annotation forgets that callers omit the first argument
 )
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Return an empty array that starts a cache line. A vector that straddles two takes twice as long to load."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 class _Vector(types.Type):
@@ -107,11 +118,57 @@ def below(_: Any, value: Any, limit: Any) -> Any:
 
 
 @intrinsic
+def count_ones(_: Any, bits: Any) -> Any:
+    return bits(bits), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@intrinsic
 def maximum(_: Any, left: Any, right: Any) -> Any:
     def build(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         return builder.select(builder.fcmp_ordered(">", *args), *args)
 
     return left(left, left), build
+
+
+@intrinsic
+def minimum(_: Any, left: Any, right: Any) -> Any:
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return builder.select(builder.fcmp_ordered("<", *args), *args)
+
+    return left(left, left), build
+
+
+@intrinsic
+def as_real(_: Any, integers: Any, like: Any) -> Any:
+    """Return `integers` as numbers of the type of `like`."""
+
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return builder.sitofp(args[0], args[1].type)
+
+    return like(integers, like), build
+
+
+def _folded(builder: ir.IRBuilder, value: ir.Value, combine: Callable) -> ir.Value:
+    while half := value.type.count // 2:
+        parts = (ir.VectorType(cgutils.int32_t, half)(list(range(first, first + half))) for first in (0, half))
+        value = combine(*(builder.shuffle_vector(value, value, part) for part in parts))
+    return builder.extract_element(value, cgutils.int32_t(0))
+
+
+@intrinsic
+def total(_: Any, value: Any) -> Any:
+    """Return the sum of the lanes, taken in one order on every processor."""
+    return value.dtype(value), lambda _, builder, __, args: _folded(builder, args[0], builder.fadd)
+
+
+@intrinsic
+def largest(_: Any, value: Any) -> Any:
+    """Return the largest lane."""
+
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return _folded(builder, args[0], lambda *pair: builder.select(builder.fcmp_ordered(">", *pair), *pair))
+
+    return value.dtype(value), build
 
 
 @intrinsic
