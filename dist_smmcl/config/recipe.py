@@ -286,8 +286,8 @@ class CurriculumRecipe(Struct, frozen=True):
     short_shares: tuple[float, ...] = (0.7,)
     """With so many seeds in nine classes out of ten, learned rows weigh so little that one admission gains as much."""
     stand_in_rows: int = 20_000
-    stand_in_loss: float = 0.03
-    """Round 0 only feeds the teachers. On so many rows, a linear map that loses no more accuracy replaces a model."""
+    stand_in_accuracy: float = 0.85
+    """Round 0 only feeds the teachers. On so many rows, a linear map this nearly as accurate replaces a model."""
     imitated_rows: int = 4096
     """That map is fitted to the model's scores of so many rows: enough for some hundred columns."""
     learned_mass: float = 5.0

@@ -1,6 +1,7 @@
 """The sample of rows that a data set's scaling and cells are fitted on."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
@@ -53,18 +54,17 @@ def sample_by_content(digests: np.ndarray, count: int, random_state: int) -> np.
 def read_sample(work: Workspace, scan: Scan, rows: np.ndarray, writer: ArrayWriter) -> Sample:
     """Read those of the collection's `rows` that have the view. The scan has validated them."""
 
-    def read(part: Part) -> tuple[np.ndarray, Ref | SparseRef]:
+    def read(part: Part) -> tuple[np.ndarray, list[Ref | SparseRef]]:
         view, (size, width) = part.view, part.view.shape
         numbers = np.arange(part.rows.start, part.rows.stop) if isinstance(part.rows, slice) else part.rows
         wanted = np.isin(numbers, rows) & (part.row_digests.get() != 0)
-        step, kept = size if view.sparse else max(READ_VALUES // width, 1), []
+        step, kept = size if view.sparse else max(READ_VALUES // width, 1), list[Ref | SparseRef]()
         with reading(view.origin):
             for start in range(0, size, step):
                 piece = view.reader.read(start, min(start + step, size))[np.flatnonzero(wanted[start : start + step])]
-                kept.append(piece.astype(np.result_type(piece.dtype, np.float32), copy=False))
-        if view.sparse:
-            return numbers[wanted], writer.put_sparse(sparse.vstack(kept, "csr"))
-        return numbers[wanted], writer.put(np.concatenate(kept), cached=False)
+                piece = piece.astype(np.result_type(piece.dtype, np.float32), copy=False)
+                kept.append(writer.put_sparse(piece) if sparse.issparse(piece) else writer.put(piece, cached=False))
+        return numbers[wanted], kept
 
     found, pieces = zip(*work.map(read, scan.parts), strict=True)
-    return Sample(scan.view.origin, np.concatenate(found), list(pieces))
+    return Sample(scan.view.origin, np.concatenate(found), list(chain.from_iterable(pieces)))

@@ -60,7 +60,7 @@ class FoldModels:
             others = others[np.argsort(problem.keys[seeds.rows[others]], kind="stable")[: recipe.imitated_rows]]
             test = _Test(seeds.points, seeds.sample, others, withheld, problem.seeds[seeds.rows[withheld]])
             costly = {name: model for name, model in chosen.items() if isinstance(model, FeatureModel)}
-            imitate = partial(_imitated, test=test, most_loss=recipe.stand_in_loss)
+            imitate = partial(_imitated, test=test, share=recipe.stand_in_accuracy)
             chosen |= zip(costly, self.ensemble.work.map(imitate, costly.values()), strict=True)
         return replace(models, by_name=chosen)
 
@@ -93,8 +93,8 @@ class _Test:
     """Of the withheld ones."""
 
 
-def _imitated(model: FeatureModel, test: _Test, most_loss: float) -> Model:
-    """Return the linear map that is nearest to the model, or the model if it labels withheld seeds clearly better."""
+def _imitated(model: FeatureModel, test: _Test, share: float) -> Model:
+    """Return the linear map that is nearest to the model, if it has this `share` of its accuracy, or else the model."""
     if not len(test.withheld):
         return model
     predict, withheld = model.predictor.load(), test.seeds.get()[test.withheld]
@@ -105,4 +105,4 @@ def _imitated(model: FeatureModel, test: _Test, most_loss: float) -> Model:
     weights = linalg.solve(gram, centred.T @ scores, assume_a="pos", check_finite=False).astype(points.dtype)
     linear = Affine(weights, scores.mean(0) - points.mean(0) @ weights)
     own, imitation = ((each.argmax(1) == test.labels).mean() for each in (predict(withheld, None), linear(withheld)))
-    return LinearModel(linear, model.features) if imitation >= own - most_loss else model
+    return LinearModel(linear, model.features) if imitation >= share * own else model

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from dist_smmcl.cluster.blocks import spans, take
 from dist_smmcl.cluster.workspace import Workspace
@@ -48,10 +49,9 @@ class LikenessRightSide:
             order, ends = group_by(labels + 1, classes + 1)
             for label in np.flatnonzero(np.diff(ends[1:]) * np.diff(starts)):
                 members, own = order[ends[label + 1] : ends[label + 2]], slice(starts[label], starts[label + 1])
-                cosines = unit_rows(points[members] - centre) @ seeds.get()[own].T
-                best, fold = cosines.max(1), seed_folds[own][cosines.argmax(1)]
-                second = np.where(seed_folds[own] == fold[:, None], -1, cosines).max(1)
-                found[members] = np.column_stack([best * weights[members], fold, second * weights[members]])
+                centred = points[members]
+                centred -= centre
+                _best_two(centred @ seeds.get()[own].T, centred, seed_folds[own], members, weights, found)
             return writer.put(found)
 
         blocks = spans(problem.dataset.bounds)
@@ -61,3 +61,22 @@ class LikenessRightSide:
     def __call__(self, block: int, columns: slice) -> np.ndarray:
         best, fold, second = self.blocks[block].get().T[:, :, None]
         return np.where((fold == np.arange(columns.start, columns.stop)) & (fold < self.folds), second, best)
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def _best_two(
+    products: np.ndarray, points: np.ndarray, folds: np.ndarray, rows: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    """Write to the `rows` of `out` the weighted largest cosine, its fold, and the weighted largest of other folds."""
+    for number, row in enumerate(rows):
+        point, squared = points[number], points.dtype.type(0)
+        for column in range(len(point)):
+            squared += point[column] * point[column]
+        length, own = max(np.sqrt(squared), 1e-30), products[number]
+        best, second = own.argmax(), -length
+        for seed in range(len(own)):
+            if folds[seed] != folds[best]:
+                second = max(second, own[seed])
+        out[row, 0] = own[best] / length * weights[row]
+        out[row, 1] = folds[best]
+        out[row, 2] = second / length * weights[row]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from dist_smmcl.cluster.solve import Solution, solve
 from dist_smmcl.cluster.workspace import Workspace
@@ -70,13 +71,26 @@ class Potentials:
             np.concatenate([piece[rows] for piece in pieces], 1, out=out)
             own = np.flatnonzero((labels[rows] >= 0) & (degrees[rows] > 0))
             out[own, labels[rows][own]] += self.own_share * strengths[rows][own] / degrees[rows][own]
-            mass = np.maximum(out, 0, out=out).sum(1)
-            out /= np.maximum(mass, 1e-30)[:, None]
-            out += self.doubt / out.shape[1]
+            mass = np.empty(len(out), out.dtype)
+            _to_shares(out, out.dtype.type(self.doubt / out.shape[1]), mass)
             np.log(out, out=out)
             return mass > 0
 
         return score
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc"})
+def _to_shares(potentials: np.ndarray, floor: float, mass: np.ndarray) -> None:
+    """Clip each row at zero, scale it to sum 1 and add `floor`, in place. Write the sums to `mass`."""
+    real = potentials.dtype.type
+    for number in range(len(potentials)):
+        row, total = potentials[number], real(0)
+        for column in range(len(row)):
+            total += row[column] if row[column] > 0 else real(0)
+        factor = real(1) / max(total, real(1e-30))
+        for column in range(len(row)):
+            row[column] = (row[column] if row[column] > 0 else real(0)) * factor + floor
+        mass[number] = total
 
 
 @dataclass(frozen=True)

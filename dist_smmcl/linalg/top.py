@@ -4,6 +4,8 @@ import numpy as np
 from numba import njit
 
 CHUNK_VALUES = 1 << 16
+SORTED_WIDTH = 256
+"""Up to this many values are sorted in the processor's registers, faster than they are partitioned."""
 
 
 def top_columns(values: np.ndarray, kept: int) -> tuple[np.ndarray, np.ndarray]:
@@ -13,7 +15,8 @@ def top_columns(values: np.ndarray, kept: int) -> tuple[np.ndarray, np.ndarray]:
     for start in range(0, len(values), step):
         # NumPy sorts values several times faster than it, or a loop of ours, sorts them with their columns.
         rows = slice(start, start + step)
-        top[rows] = np.sort(values[rows], 1)[:, : -kept - 1 : -1]
+        largest = np.partition(values[rows], -kept, 1)[:, -kept:] if values.shape[1] > SORTED_WIDTH else values[rows]
+        top[rows] = np.sort(largest, 1)[:, : -kept - 1 : -1]
         _locate(np.ascontiguousarray(values[rows]), top[rows], columns[rows])
     return columns, top
 

@@ -23,7 +23,7 @@ from dist_smmcl.store import ArrayWriter
 
 CURRICULUM_FOLDS, CURRICULUM_VALUES = 5, 300_000
 """Up to this many rows × classes, each fold runs a curriculum of its own. Beyond, the fusion's folds are used."""
-LAPLACE_VALUES = 8_000_000
+LAPLACE_VALUES = 2_000_000
 """Up to this many rows × classes, or with an audit, Laplace learning is run for comparison."""
 NOT_RUN = -2
 

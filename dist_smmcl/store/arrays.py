@@ -207,26 +207,27 @@ def bytes_of(array: np.ndarray) -> memoryview:
 
 
 def _write_zarr(location: str, path: str, array: np.ndarray, attributes: Mapping[str, Any]) -> None:
-    """Write to a fresh path. `zarr.create_array` would first check it and all its parents, at three times the cost."""
-    import zarr
-    from zarr.storage import StorePath
-
-    metadata: Any = {
+    """Write to a fresh path. A chunk is the bytes of its rows, and the library's writer costs 1.4 ms more an array."""
+    objects, chunks = objects_at(location), _chunks(array)
+    metadata = {
         "zarr_format": 3,
         "node_type": "array",
         "attributes": dict(attributes),
         "shape": array.shape,
         "data_type": array.dtype.name,
         "fill_value": array.dtype.type(0).item(),
-        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": _chunks(array)}},
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunks}},
         "chunk_key_encoding": {"name": "default"},
         "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}],
     }
-    obstore.put(objects_at(location), f"{path}/zarr.json", json.dumps(metadata).encode(), use_multipart=False)
-    place = StorePath(_zarr_store(location), path)
-    stored = zarr.Array(zarr.AsyncArray(metadata, place, {"write_empty_chunks": True}))
-    stored[...] = array
-    traffic.wrote(array.nbytes, objects=1 + stored.nchunks)
+    obstore.put(objects, f"{path}/zarr.json", json.dumps(metadata).encode(), use_multipart=False)
+    starts = range(0, len(array) if array.size else 0, chunks[0])
+    for number, start in enumerate(starts):
+        chunk = array[start : start + chunks[0]]
+        if lacking := chunks[0] - len(chunk):
+            chunk = np.concatenate([chunk, np.zeros((lacking, *chunks[1:]), chunk.dtype)])
+        obstore.put(objects, f"{path}/c/{number}{'/0' * (array.ndim - 1)}", bytes_of(chunk), use_multipart=False)
+    traffic.wrote(array.nbytes, objects=1 + len(starts))
 
 
 def _chunks(array: np.ndarray) -> tuple[int, ...]:
