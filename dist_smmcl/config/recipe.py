@@ -58,7 +58,8 @@ class ScalingRecipe(Struct, frozen=True):
 
 class JoiningRecipe(Struct, frozen=True):
     rows: int = 5000
-    """The sampled rows are compared pair by pair, which bounds their number."""
+    views: int = 6
+    """The sampled rows are compared pair by pair in every view, so more views than these get fewer rows."""
     whiten: bool = True
     """Differences between neighbours stand in for the scatter within classes, which whitening damps."""
     pairs: int = 2

@@ -73,7 +73,7 @@ def fit_joining(
 ) -> Joining:
     """Fit on a sample of reduced views, in random order, whose absent rows are zero."""
     recipe = settings.recipe.joining
-    rows = slice(recipe.rows)
+    rows = slice(int(recipe.rows * (recipe.views / max(len(views), recipe.views)) ** 0.5))
     present, means, scales, standard = present[rows], [], [], []
     for view, has in zip(views, present.T, strict=True):
         means.append(view[rows][has].sum(0) / max(int(has.sum()), 1))

@@ -37,10 +37,11 @@ class LDA:
     @classmethod
     def fit(cls, moments: Moments, shrinkage: float, floor: float) -> LDA:
         """The covariance's diagonal gains `shrinkage` times its mean, and a `floor` that keeps it definite."""
-        means = moments.sums / np.maximum(moments.mass, 1e-9)[:, None]
-        within = (moments.gram - means.T @ moments.sums) / max(moments.mass.sum(), 1e-9)
+        means = moments.sums / np.maximum(moments.mass, 1e-9)[:, None].astype(moments.sums.dtype)
+        within = moments.gram - means.T @ moments.sums
+        within /= max(moments.mass.sum(), 1e-9)
         within[np.diag_indices_from(within)] += shrinkage * np.trace(within) / len(within) + floor
-        return cls(means, linalg.cholesky(within, lower=True, check_finite=False))
+        return cls(means, linalg.cholesky(within, lower=True, overwrite_a=True, check_finite=False))
 
     def whitened(self, offsets: np.ndarray) -> np.ndarray:
         """Return rows in the coordinates in which the covariance is the identity."""

@@ -1,12 +1,16 @@
 """Principal directions of a sample, dense or sparse."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import linalg, sparse
 
 OVERSAMPLING, POWER_STEPS = 16, 2
 """Halko's advice for a slowly falling spectrum."""
 EXACT_WIDTH = 512
-"""Up to this many columns, the exact decomposition is as fast."""
+"""Up to this many columns, or rows, the exact decomposition is as fast."""
+
+type Product = Callable[[np.ndarray], np.ndarray]
 
 
 def principal_directions(
@@ -17,14 +21,28 @@ def principal_directions(
     def project(basis: np.ndarray) -> np.ndarray:
         return sample @ basis - mean @ basis
 
-    width = sample.shape[1]
-    if width <= EXACT_WIDTH:
-        basis = np.eye(width, dtype=mean.dtype)
+    def combine(weights: np.ndarray) -> np.ndarray:
+        return sample.T @ (weights - weights.mean(0))
+
+    rows, width = sample.shape
+    if width <= max(rows, EXACT_WIDTH):
+        return _leading(project, combine, width, count, mean.dtype, rng)
+    # Orthogonalising costs most, so it is done on the shorter side.
+    directions = combine(_leading(combine, project, rows, count, mean.dtype, rng))
+    lengths = np.sqrt(np.einsum("ij,ij->j", directions, directions))
+    rank = max(int((lengths > 1e-3 * lengths[0]).sum()), 1)
+    return directions[:, :rank] / np.maximum(lengths[:rank], np.finfo(mean.dtype).tiny)
+
+
+def _leading(
+    forward: Product, backward: Product, size: int, count: int, dtype: np.dtype, rng: np.random.Generator
+) -> np.ndarray:
+    """Return the leading right singular vectors of A, which has `size` columns, from products with A and Aᵀ."""
+    if size <= EXACT_WIDTH:
+        basis = np.eye(size, dtype=dtype)
     else:  # subspace iteration (Halko, Martinsson and Tropp, 2011)
-        basis = rng.standard_normal((width, min(count + OVERSAMPLING, *sample.shape)), dtype=mean.dtype)
+        basis = rng.standard_normal((size, min(count + OVERSAMPLING, size)), dtype=dtype)
         for _ in range(POWER_STEPS):
-            # Centred projections sum to zero, so the mean drops out of this product.
-            basis = linalg.qr(sample.T @ project(basis), mode="economic", check_finite=False)[0]
-    projected = project(basis)
-    directions = np.linalg.eigh((projected.T @ projected).astype(float))[1][:, ::-1][:, :count]
-    return basis @ directions.astype(mean.dtype)
+            basis = linalg.qr(backward(forward(basis)), mode="economic", check_finite=False)[0]
+    images = forward(basis)
+    return basis @ np.linalg.eigh((images.T @ images).astype(float))[1][:, ::-1][:, :count].astype(dtype)

@@ -17,6 +17,7 @@ from dist_smmcl.learners.problem import Problem, draw
 from dist_smmcl.learners.scores import FEWEST_KEPT
 from dist_smmcl.learners.validation import Validation
 from dist_smmcl.linalg.kernel_ridge import fit_ridge
+from dist_smmcl.linalg.simd import SIMD_WIDTH
 from dist_smmcl.linalg.top import top_columns
 from dist_smmcl.runs.accuracy import Basis
 from dist_smmcl.store import ArrayWriter
@@ -42,7 +43,12 @@ class Withheld:
 
 
 def is_small(problem: Problem) -> bool:
-    return len(problem.seeds) * problem.classes <= CURRICULUM_VALUES
+    return _values(problem) <= CURRICULUM_VALUES
+
+
+def _values(problem: Problem) -> int:
+    """Few classes cost as much as a whole block of a solve's columns."""
+    return len(problem.seeds) * max(problem.classes, SIMD_WIDTH)
 
 
 def on_audit(work: Workspace, problem: Problem, last: Round, audit: np.ndarray) -> Withheld:
@@ -83,7 +89,7 @@ def _before_curriculum(work: Workspace, problem: Problem, validation: Validation
         return [_laplace(work, replace(problem, seeds=split.seeds), split.withheld) for split in splits]
 
     laplace = supervised = np.full(len(rows), NOT_RUN)
-    if len(problem.seeds) * problem.classes <= LAPLACE_VALUES:
+    if _values(problem) <= LAPLACE_VALUES:
         laplace = cross_validate(problem, make_folds(problem, problem.recipe.fusion.folds), predict, at_once=1)
     if "ridge" in scores:
         supervised = scores["ridge"].argmax(1)
