@@ -54,6 +54,11 @@ class ScalingRecipe(Struct, frozen=True):
     """How far spreads are evened out. At 1, the near-constant columns of images would be blown up."""
     pca_rows: int = 6000
     """Enough rows for the leading directions to settle."""
+    coded_width: int = 1024
+    """From so many columns, projecting rows as 8-bit codes saves more than rounding them costs."""
+    coded_rows: int = 500
+    coding_error: float = 0.03
+    """Measured on so many rows, rounding may add this share of a direction's spread: a thousandth of its variance."""
 
 
 class JoiningRecipe(Struct, frozen=True):

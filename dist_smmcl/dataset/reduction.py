@@ -8,7 +8,9 @@ from scipy import sparse
 from dist_smmcl.config.recipe import ScalingRecipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.io.values import Block
+from dist_smmcl.linalg.code_products import code_matmul
 from dist_smmcl.linalg.pca import principal_directions
+from dist_smmcl.linalg.row_codes import column_codes, write_row_codes
 from dist_smmcl.store import ArrayWriter, Ref
 
 CHUNK_VALUES = 1 << 20
@@ -25,26 +27,42 @@ class Reduction(Struct, frozen=True):
     mean: Ref
     factors: Ref
     basis: Ref | None = None
-    """Includes the factors."""
+    """Includes the factors, unless it has `steps`."""
     columns: Ref | None = None
     """The columns of a sparse view that the sample used."""
+    steps: Ref | None = None
+    """If given, the basis is 8-bit codes of these steps, and rows are rounded to 8 bits before they meet it."""
 
     def apply(self, values: Block) -> np.ndarray:
         """Return the reduced rows."""
+        reduced = self._by_floats(values) if self.steps is None else self._by_codes(values) * self.steps.get()
+        return unit_rows(reduced) if self.unit else reduced
+
+    def _by_floats(self, values: Block) -> np.ndarray:
         rows, width = values.shape
         reduced = np.empty((rows, self.width), self.factors.get().dtype)
         step = max(rows if sparse.issparse(values) else CHUNK_VALUES // width, 1)
         for start in range(0, rows, step):
             reduced[start : start + step] = self._reduce(values[start : start + step])
-        return unit_rows(reduced) if self.unit else reduced
+        return reduced
+
+    def _by_codes(self, values: Block) -> np.ndarray:
+        assert self.basis is not None
+        factors, mean = self.factors.get(), self.mean.get()
+        codes, steps = np.empty(values.shape, np.int8), np.empty(values.shape[0], np.float32)
+        step = max(CHUNK_VALUES // 4 // values.shape[1], 1)
+        for start in range(0, len(codes), step):
+            rows = slice(start, start + step)
+            prepared = _prepare_dense(_dense(values[rows]), self.root, self.unit, factors.dtype, mean)
+            write_row_codes(prepared.astype(np.float32, copy=False), factors, codes[rows], steps[rows])
+        return code_matmul(codes, self.basis.get()).astype(np.float32) * steps[:, None]
 
     def _reduce(self, values: Block) -> np.ndarray:
         factors, mean = self.factors.get(), self.mean.get()
         if self.columns is not None and self.basis is not None:
             used = sparse.csr_array(prepare(values, self.root, self.unit, factors.dtype))[:, self.columns.get()]
             return used @ self.basis.get() - mean @ self.basis.get()
-        values = values.toarray() if isinstance(values, sparse.csr_array) else values
-        prepared = _prepare_dense(values, self.root, self.unit, factors.dtype, mean)
+        prepared = _prepare_dense(_dense(values), self.root, self.unit, factors.dtype, mean)
         return (
             prepared * factors if self.basis is None else prepared.astype(factors.dtype, copy=False) @ self.basis.get()
         )
@@ -75,11 +93,15 @@ def fit_reduction(sample: Block, settings: Settings, writer: ArrayWriter) -> Red
         factors[varies] = _column_factors(spreads[varies], ranges[varies].astype(float), recipe)
     factors = (factors / (np.linalg.norm(factors * spreads) or 1)).astype(dtype)
 
-    basis, width = None, reduced_width(like_text, settings)
+    basis, steps, width = None, None, reduced_width(like_text, settings)
     if columns is not None or input_width > width:
         scaled = sparse.csr_array(values * factors) if columns is not None else np.multiply(values, factors, out=values)
         rng, centre = np.random.default_rng(settings.random_state), (offset * factors).astype(dtype)
-        basis = factors[:, None] * principal_directions(scaled.astype(dtype, copy=False), centre, width, rng)
+        basis = principal_directions(scaled.astype(dtype, copy=False), centre, width, rng)
+        if isinstance(scaled, np.ndarray) and dtype == np.float32 and _codes_suffice(scaled, basis, recipe):
+            basis, steps = column_codes(basis)
+        else:
+            basis *= factors[:, None]
     return Reduction(
         width=input_width if basis is None else basis.shape[1],
         input_width=input_width,
@@ -89,7 +111,21 @@ def fit_reduction(sample: Block, settings: Settings, writer: ArrayWriter) -> Red
         factors=writer.put(factors),
         basis=None if basis is None else writer.put(basis),
         columns=None if columns is None else writer.put(columns),
+        steps=None if steps is None else writer.put(steps),
     )
+
+
+def _codes_suffice(sample: np.ndarray, basis: np.ndarray, recipe: ScalingRecipe) -> bool:
+    """Return whether the view is wide, and rounding its rows to 8 bits would hardly move even the weakest direction."""
+    if len(basis) < recipe.coded_width:
+        return False
+    rows = sample[: recipe.coded_rows]
+    rounding = np.square(np.abs(rows).max(1) / 127, dtype=float).mean() / 12
+    return bool(rounding <= recipe.coding_error**2 * (rows @ basis).var(0).min())
+
+
+def _dense(values: Block) -> np.ndarray:
+    return values.toarray() if isinstance(values, sparse.csr_array) else values
 
 
 def is_like_text(sample: Block, recipe: ScalingRecipe) -> bool:
