@@ -15,6 +15,10 @@ BUFFERS = 200 * 2**20
 USABLE = 0.8
 """Dask pauses a worker above this share of its memory limit."""
 LARGEST_BLOCK = 400_000
+ROWS_PER_THREAD = 25_000
+"""With fewer, the threads of one solve spend their gain on waking each other."""
+HALO_COST, MESSAGES_COST = 1.0, 100_000
+"""What a halo row, and the messages of one iteration, cost a shard: as much as so many of its own rows."""
 
 
 @dataclass(frozen=True)
@@ -74,10 +78,23 @@ class Plan:
     worker_bytes: int
     """The projected peak of one worker."""
     driver_bytes: int
+    room_for_shard: bool = False
+    """Whether a worker can hold a shard beside its tasks, so that a solve may be sharded just to be faster."""
 
     @property
     def sharded(self) -> bool:
         return self.fewest_shards > 1
+
+    def crew(self, rows: int, idle_threads: int) -> int:
+        """Return how many of a worker's threads should share a solve over so many rows."""
+        return max(min(idle_threads, self.threads, rows // ROWS_PER_THREAD), 1)
+
+    def shards_pay(self, rows: int, shards: int, halo_share: float) -> bool:
+        """Return whether so many workers solve faster than one, if each reads `halo_share` rows per row of its own."""
+        if shards < 2 or not self.room_for_shard:
+            return False
+        cost = rows / shards * (1 / self.threads + halo_share * HALO_COST) + MESSAGES_COST
+        return cost < rows / self.threads
 
     def describe(self) -> str:
         placement = f"solves with rows sharded over at least {self.fewest_shards} workers; " if self.sharded else ""
@@ -113,8 +130,10 @@ def make_plan(shape: Shape, capacity: Capacity, shard_rows: bool = False) -> Pla
                 cache = shape.everything if in_memory else min((room - busy) // 2, shape.everything)
                 if shards > 1:  # a shard empties the cache, so only the block tasks share memory with it
                     cache = min((room - threads * shape.block_task) // 2, shape.everything)
-                peak = RUNTIME + here + min(busy + cache, room)
-                return Plan(shape.blocks, threads, threads * capacity.workers, shards, in_memory, cache, peak, driver)
+                spare = shards == 1 < most_shards and busy + cache + shape.solve_task(2) <= room
+                peak = RUNTIME + here + min(busy + cache + spare * shape.solve_task(2), room)
+                slots = threads * capacity.workers
+                return Plan(shape.blocks, threads, slots, shards, in_memory, cache, peak, driver, spare)
 
     def worker_for(shards: int, extra: int = 0) -> str:
         return (

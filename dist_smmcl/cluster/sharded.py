@@ -1,4 +1,4 @@
-"""The CG operator with its rows sharded over Dask actors, for graphs that no one worker can hold."""
+"""The CG operator with its rows sharded over Dask actors, for graphs too large for one worker or its cores."""
 
 import time
 from collections.abc import Callable
@@ -11,10 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from dist_smmcl.cluster.blocks import even_bounds, spans
-from dist_smmcl.cluster.engine import Engine
 from dist_smmcl.cluster.system import System
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.linalg.cg import Shard, conjugate_gradients
+from dist_smmcl.linalg.cg import Crew, Shard, conjugate_gradients
 from dist_smmcl.store import ArrayWriter, Ref, cache
 
 ATTEMPTS, PATIENCE_S = 4, 0.5
@@ -27,12 +26,13 @@ HALO_ROWS = 1 << 19
 class ShardActor:
     """One worker's row blocks of a system, and their part of CG's vectors."""
 
-    def __init__(self, system: System, shares: list[range], number: int) -> None:
-        cache.resize(0)  # the plan gives the cache's memory to the shard
+    def __init__(self, system: System, shares: list[range], number: int, threads: int, cache_bytes: int) -> None:
+        cache.resize(cache_bytes)
         self.system, self.blocks, self.number, self.scale = system, shares[number], number, system.scale.get()
         starts = np.array([system.bounds[share.start] for share in shares] + [system.bounds[-1]])
         own = slice(starts[number], starts[number + 1])
-        blocks = [system.scaled(block, self.scale) for block in self.blocks]
+        crew = Crew(threads)
+        blocks = crew.map(lambda own: system.scaled(self.blocks[own], self.scale), len(self.blocks))
         read = np.zeros(len(self.scale), bool)
         for block in blocks:
             read[block.indices] = True
@@ -43,7 +43,7 @@ class ShardActor:
         for i, block in enumerate(blocks):
             shape = (block.shape[0], size + len(halo))
             blocks[i] = sparse.csr_array((block.data, renumbered[block.indices], block.indptr), shape)
-        self.shard = Shard(blocks)
+        self.shard = Shard(blocks, crew)
         parts = np.split(halo, np.searchsorted(halo, starts[1:-1]))
         self.wanted = [(part - start).astype(np.int32) for part, start in zip(parts, starts, strict=False)]
         self.offered: dict[int, np.ndarray] = {}
@@ -90,18 +90,22 @@ class ShardActor:
 
     async def close(self) -> None:
         """Free the memory now, let go of the peers, and end any wait for them."""
+        self.shard.crew.close()
         vars(self).clear()
 
 
 class ShardedOperator:
     """Passes each step of CG to all shards at once."""
 
-    def __init__(self, engine: Engine, system: System, workers: list[str]) -> None:
+    def __init__(self, work: Workspace, system: System, workers: list[str]) -> None:
+        engine, plan = work.engine, work.plan
         assert engine.client is not None
         self.engine, self.client, self.workers = engine, engine.client, workers
         shares = [range(share.start, share.stop) for share in spans(even_bounds(len(system.weights), len(workers)))]
         submit = partial(self.client.submit, ShardActor, system, shares, actor=True, pure=False)
-        self.futures = [submit(number, workers=[worker]) for number, worker in enumerate(workers)]
+        threads = plan.crew(system.bounds[-1] // len(workers), plan.threads)
+        cache_bytes = 0 if plan.sharded else plan.cache_bytes  # a shard that must be one gets the cache's memory
+        self.futures = [submit(number, threads, cache_bytes, workers=[worker]) for number, worker in enumerate(workers)]
         self.actors: list[Any] = []
 
     def intact(self) -> bool:
@@ -133,19 +137,21 @@ class ShardedOperator:
         self.client.cancel(self.futures)
 
 
-def solve_sharded(work: Workspace, system: System, writer: ArrayWriter) -> list[tuple[list[Ref], int]]:
-    """Return the pieces and iteration count of each column block.
+def solve_sharded(
+    work: Workspace, system: System, column_blocks: list[slice], writer: ArrayWriter, team: slice = slice(None)
+) -> list[tuple[list[Ref], int]]:
+    """Return the pieces and iteration count of each column block, solved by the `team` among the sorted workers.
 
     When a worker is lost, the rows are sharded anew and only the column block in hand is solved again.
     """
     solved: list[tuple[list[Ref], int]] = []
     failures = 0
     while True:
-        workers = sorted(work.engine.workers(at_least=work.plan.fewest_shards))[: len(system.weights)]
-        operator = ShardedOperator(work.engine, system, workers)
+        workers = sorted(work.engine.workers(at_least=work.plan.fewest_shards))
+        operator = ShardedOperator(work, system, (workers[team] or workers)[: len(system.weights)])
         try:
             operator.start()
-            for columns in system.column_blocks()[len(solved) :]:
+            for columns in column_blocks[len(solved) :]:
                 operator.call("load", columns)
                 iterations = conjugate_gradients(operator, system.tolerance)
                 solved.append(([ref for refs in operator.call("save", columns, writer) for ref in refs], iterations))
@@ -157,6 +163,20 @@ def solve_sharded(work: Workspace, system: System, writer: ArrayWriter) -> list[
                 raise
         finally:
             operator.close()
+
+
+def halo_share(system: System, shards: int) -> float:
+    """Estimate how many halo rows a shard reads for each of its own, from the edges of the middle block.
+
+    The graph is symmetric, so the shards read as many rows as they offer: one for each row and other shard it touches.
+    """
+    block, starts = len(system.weights) // 2, even_bounds(len(system.weights), shards)
+    owners = np.repeat(np.arange(shards), np.diff(np.take(system.bounds, starts)))
+    edges = system.weights[block].get().tocoo()
+    touched = np.zeros((edges.shape[0], shards), bool)
+    touched[edges.row, owners[edges.col]] = True
+    touched[:, np.searchsorted(starts, block, "right") - 1] = False
+    return touched.sum() / max(len(touched), 1)
 
 
 def _awaited(reply: Any, hopeful: Callable[[], bool]) -> Any:

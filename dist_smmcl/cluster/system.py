@@ -31,16 +31,20 @@ class System:
 
     def load(self, shard: Shard, blocks: range, columns: slice, scale: np.ndarray) -> None:
         """Put some columns of B into the shard that holds `blocks`."""
-        for own, block in enumerate(blocks):
-            shard.load(own, self.right_side(block, columns) * self._rows(scale, block))
+
+        def load_block(own: int) -> None:
+            shard.load(own, self.right_side(blocks[own], columns) * self._rows(scale, blocks[own]))
+
+        shard.crew.map(load_block, len(blocks))
 
     def save(self, shard: Shard, blocks: range, columns: slice, scale: np.ndarray, writer: ArrayWriter) -> list[Ref]:
         """Write the shard's part of those columns of X."""
         width = columns.stop - columns.start
-        return [
-            writer.put(shard.solution(own)[:, :width] * self._rows(scale, block), cached=False)
-            for own, block in enumerate(blocks)
-        ]
+
+        def save_block(own: int) -> Ref:
+            return writer.put(shard.solution(own)[:, :width] * self._rows(scale, blocks[own]), cached=False)
+
+        return shard.crew.map(save_block, len(blocks))
 
     def _rows(self, scale: np.ndarray, block: int) -> np.ndarray:
         return scale[self.bounds[block] : self.bounds[block + 1], None]

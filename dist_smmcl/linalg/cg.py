@@ -4,7 +4,8 @@ Every learner and teacher has this form. The Jacobi preconditioner is applied as
 s = δ^-½ and S = sWs, CG solves (I − S) U = sB, and X = sU. A row with s = 0 is left out of the system.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Protocol
 
@@ -56,15 +57,31 @@ def conjugate_gradients(operator: Operator, tolerance: float) -> int:
     raise ConvergenceError(f"conjugate gradients did not reach a tolerance of {tolerance:g}; raise `tolerance`")
 
 
+class Crew:
+    """The threads of one solve. Its steps last about a millisecond, which is too short for a Dask task each."""
+
+    def __init__(self, threads: int = 1) -> None:
+        self._pool = ThreadPoolExecutor(threads, "solve") if threads > 1 else None
+
+    def map[T](self, function: Callable[[int], T], blocks: int) -> list[T]:
+        """Return the function's value for each block number, in order."""
+        return list((self._pool.map if self._pool else map)(function, range(blocks)))
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(wait=False)
+
+
 class Shard:
     """The operator over consecutive row blocks in one process: all of a graph's blocks, or a worker's share.
 
     `blocks` are rows of S. Their columns number the shard's own rows first, then its halo: the rows of other
-    shards that it reads, whose part of `direction` the caller fills before `apply`.
+    shards that it reads, whose part of `direction` the caller fills before `apply`. A `crew` shares out the
+    blocks of every step.
     """
 
-    def __init__(self, blocks: Sequence[sparse.csr_array]) -> None:
-        self.blocks = blocks
+    def __init__(self, blocks: Sequence[sparse.csr_array], crew: Crew | None = None) -> None:
+        self.blocks, self.crew = blocks, crew or Crew()
         bounds = np.cumsum([0] + [block.shape[0] for block in blocks])
         self.spans = [slice(*pair) for pair in pairwise(bounds)]
         self.size, self.dtype = int(bounds[-1]), blocks[0].dtype
@@ -86,18 +103,31 @@ class Shard:
 
     def apply(self) -> np.ndarray:
         sums = np.empty((len(self.spans), SIMD_WIDTH))
-        for block, span, out in zip(self.blocks, self.spans, sums, strict=True):
-            _apply(block.indptr, block.indices, block.data, span.start, self.direction, self._product[span], out)
+
+        def on_block(block: int) -> None:
+            s, span = self.blocks[block], self.spans[block]
+            _apply(s.indptr, s.indices, s.data, span.start, self.direction, self._product[span], sums[block])
+
+        self.crew.map(on_block, len(self.spans))
         return sums
 
     def descend(self, step: np.ndarray) -> np.ndarray:
         sums, step = np.empty((len(self.spans), SIMD_WIDTH)), step.astype(self.dtype)
-        for span, out in zip(self.spans, sums, strict=True):
-            _descend(step, self._product[span], self._residual[span], out)
+
+        def on_block(block: int) -> None:
+            _descend(step, self._product[self.spans[block]], self._residual[self.spans[block]], sums[block])
+
+        self.crew.map(on_block, len(self.spans))
         return sums
 
     def turn(self, step: np.ndarray, momentum: np.ndarray) -> None:
-        _turn(step.astype(self.dtype), momentum.astype(self.dtype), self._residual, self.direction, self._solution)
+        step, momentum = step.astype(self.dtype), momentum.astype(self.dtype)
+
+        def on_block(block: int) -> None:
+            span = self.spans[block]
+            _turn(step, momentum, self._residual[span], self.direction[span], self._solution[span])
+
+        self.crew.map(on_block, len(self.spans))
 
 
 def scaled_block(weights: sparse.csr_array, start: int, scale: np.ndarray) -> sparse.csr_array:

@@ -53,6 +53,22 @@ def test_row_shards_give_the_output_of_column_blocks(labelled, cluster, options)
     )
 
 
+@pytest.mark.parametrize(("classes", "teams"), [(10, [4]), (20, [2, 2])])
+def test_idle_workers_share_the_rows_of_a_solve(tmp_path, cluster, monkeypatch, classes, teams):
+    cluster.wait_for_workers(4)
+    inputs = [*write_inputs(tmp_path, VIEWS, np.where(classes > Y, Y, -1)), "--method=lgc", "--block-rows=1000"]
+    assert main(["label", *inputs, f"--out={tmp_path}/alone.csv"]) == 0
+    start, used = ShardedOperator.start, []
+    monkeypatch.setattr(ShardedOperator, "start", lambda operator: (used.append(operator.workers), start(operator)))
+    monkeypatch.setattr("dist_smmcl.cluster.plan.MESSAGES_COST", 0)
+    monkeypatch.setattr("dist_smmcl.cluster.plan.HALO_COST", 0)
+    assert main(["label", *inputs, f"--out={tmp_path}/shared.csv", "--scheduler", cluster.scheduler_address]) == 0
+    first_solve = used[: len(teams)]
+    assert [len(team) for team in first_solve] == teams
+    assert len({worker for team in first_solve for worker in team}) == 4
+    assert (tmp_path / "shared.csv").read_bytes() == (tmp_path / "alone.csv").read_bytes()
+
+
 @pytest.mark.parametrize("step", ["start", "apply", "descend"])
 def test_a_sharded_solve_survives_the_loss_of_a_worker(labelled, cluster, monkeypatch, step):
     cluster.wait_for_workers(4)
