@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from dist_smmcl.api.conventions import new_rows
+from dist_smmcl.cluster.engine import Engine, open_local_engine
 from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.request import Request
@@ -20,7 +21,7 @@ from dist_smmcl.io.in_memory import index_of
 from dist_smmcl.io.locations import FrameArgument
 from dist_smmcl.jobs import label as job
 from dist_smmcl.jobs.request import engine_for
-from dist_smmcl.jobs.workspace import open_workspace
+from dist_smmcl.jobs.workspace import open_reading_workspace, open_workspace
 from dist_smmcl.runs.batches import Batches
 from dist_smmcl.runs.diff import Diff, GuessDiff
 from dist_smmcl.runs.export import table_chunks
@@ -220,11 +221,20 @@ class Result:
 
     @contextmanager
     def _workspace(self, writes: bool) -> Iterator[Workspace]:
-        with engine_for(self.placement) as engine, progress_bars(writes and not self.placement.quiet) as progress:
+        """A run without a store is in this process's memory, so work on it stays here."""
+        with self._local_engine() if self.store is None else engine_for(self.placement) as engine:
             plan = job.plan_review(self.run, engine)
-            location = self.store if writes else None
-            with store_failures(self.store), open_workspace(engine, plan, location, progress) as work:
-                yield work
+            with progress_bars(writes and not self.placement.quiet) as progress:
+                opened = (
+                    open_workspace(engine, plan, self.store, progress)
+                    if writes
+                    else open_reading_workspace(engine, plan, self.store)
+                )
+                with opened as work:
+                    yield work
+
+    def _local_engine(self) -> AbstractContextManager[Engine]:
+        return open_local_engine("" if self.placement.workers else self.placement.memory_limit)
 
 
 def open_run(store: str | Path, number: int | str | None = None) -> Result:

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from msgspec import Struct
 
-PLACEMENT = ("workers", "memory_limit", "scheduler", "quiet")
+PLACEMENT = ("workers", "dashboard", "memory_limit", "scheduler", "quiet")
 _SINGULAR = {
     "views": "view",
     "graphs": "graph",

@@ -13,7 +13,7 @@ def _submit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--name", help="a word for the job's id (default: the store's name)")
     parser.add_argument("--wait", action="store_true", help="follow the job, and exit as `label` would")
     # They are not declared as the command's fields, since they make a valid request only with the job file's keys.
-    add_fields(parser, Request, OPTIONS)
+    add_fields(parser, Request, set(OPTIONS) - {"dashboard"})
     group = parser.add_argument_group("Kubernetes (where --workers and --memory-limit are those of the worker pods)")
     group.add_argument("--kubernetes", action="store_true", help="run as a DaskJob, on a cluster of its own")
     group.add_argument("--dry-run", action="store_true", help="print the manifest, and create nothing")

@@ -1,7 +1,12 @@
-"""Where tasks run: Dask's threads in this process, or the workers of a Dask cluster."""
+"""Where tasks run: Dask's threads in this process, or the workers of a Dask cluster.
+
+`distributed` is imported only if there is a cluster.
+"""
 
 import logging
+import os
 import re
+import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -9,8 +14,8 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
-from operator import call
-from typing import Any
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import dask
@@ -19,13 +24,16 @@ from dask import threaded
 from dask.system import CPU_COUNT
 from dask.task_spec import Task
 from dask.utils import parse_bytes
-from distributed import Client, KilledWorker, LocalCluster, as_completed, default_client
-from distributed.system import MEMORY_LIMIT
 from threadpoolctl import ThreadpoolController
 
 from dist_smmcl import store
+from dist_smmcl.cluster.machine import available_memory
+from dist_smmcl.cluster.packing import Packed, pack
 from dist_smmcl.cluster.usage import StageUsage, Usage, meter
 from dist_smmcl.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 WORKER_WAIT_S = 600
 BUNDLES_PER_THREAD = 4
@@ -72,7 +80,12 @@ class Engine:
         """Return the cluster's workers by address, once there are enough."""
         assert self.client is not None
         if at_least:
-            self.client.wait_for_workers(at_least, timeout=WORKER_WAIT_S)
+            try:
+                self.client.wait_for_workers(at_least, timeout=WORKER_WAIT_S)
+            except TimeoutError:
+                raise TimeoutError(
+                    f"{at_least} worker(s) did not come in {WORKER_WAIT_S} s. Start some, or raise the minimum."
+                ) from None
         return self.client.scheduler_info(n_workers=-1)["workers"]
 
     def usage(self) -> StageUsage:
@@ -94,14 +107,10 @@ class Engine:
     def _run_on_cluster[T](
         self, client: Client, name: str, tasks: Sequence[Callable[[], T]], finished: Callable[[], object]
     ) -> list[T]:
-        # A Dask task costs milliseconds, so each worker thread gets a few bundles rather than many tasks.
-        count = min(len(tasks), BUNDLES_PER_THREAD * self.capacity.workers * self.capacity.threads)
-        live, results = frozenset(self.live_scratch), dict[int, T]()
-        futures = client.map(
-            call,
-            [partial(_on_worker, tasks[i::count], self.cache_bytes, live) for i in range(count)],
-            key=[(name, i) for i in range(count)],
-        )
+        from distributed import as_completed
+
+        futures, results = self._submit(client, name, tasks), dict[int, T]()
+        numbers = {future.key: range(first, len(tasks), len(futures)) for first, future in enumerate(futures)}
         try:
             for future, reply in as_completed(futures, loop=client.loop, with_results=True):
                 if isinstance(reply, BaseException):
@@ -109,7 +118,7 @@ class Engine:
                 bundle, usage = reply
                 with self._lock:
                     self._reported += usage
-                for number, result in zip(range(futures.index(future), len(tasks), count), bundle, strict=True):
+                for number, result in zip(numbers[future.key], bundle, strict=True):
                     results[number] = result
                     finished()
         except BaseException:
@@ -117,6 +126,27 @@ class Engine:
                 client.cancel(futures)
             raise
         return [results[number] for number in range(len(tasks))]
+
+    def _submit(self, client: Client, name: str, tasks: Sequence[Callable[[], Any]]) -> list[Future]:
+        """Deal the tasks out to bundles, a few for each worker thread, because a Dask task costs milliseconds."""
+        slots = self.capacity.workers * self.capacity.threads
+        if len(tasks) > BUNDLES_PER_THREAD * slots:  # the cluster may have grown
+            slots = max(slots, sum(client.nthreads().values()))
+        count = min(len(tasks), BUNDLES_PER_THREAD * slots)
+        run = partial(_on_worker, self.cache_bytes, frozenset(self.live_scratch))
+        bundles = [pack(tasks[i::count], client) for i in range(count)]
+        if not any(needs for _, needs in bundles):
+            return client.map(run, [bundle for bundle, _ in bundles], key=[(name, i) for i in range(count)])
+        # Tasks that read data on the cluster go to it one by one. Dask would ignore where a few shared chunks are.
+        bundles = [pack([task], client) for task in tasks]
+        holders = client.who_has([future for _, needs in bundles for future in needs])
+        futures = []
+        for i, (bundle, needs) in enumerate(bundles):
+            near = sorted({worker for future in needs for worker in holders.get(future.key, ())}) or None
+            futures.append(
+                client.submit(run, bundle, *needs, key=(name, i), workers=near, allow_other_workers=bool(near))
+            )
+        return futures
 
 
 def _task_name(stage: str) -> str:
@@ -130,31 +160,57 @@ def _metered[T](task: Callable[[], T]) -> T:
 
 
 @contextmanager
-def open_engine(workers: int = 0, scheduler: str = "", memory_limit: str = "") -> Iterator[Engine]:
-    """Yield an engine on a new local cluster, on a scheduler, on the active client, or else on threads."""
-    memory = parse_memory(memory_limit) if memory_limit else MEMORY_LIMIT // max(workers, 1)
+def open_engine(workers: int = 0, scheduler: str = "", memory_limit: str = "", dashboard: int = 0) -> Iterator[Engine]:
+    """Yield an engine on a new local cluster, on a scheduler, on the active client, or else on threads.
+
+    `dashboard` is a port for a new local cluster.
+    """
     with ExitStack() as stack:
-        stack.enter_context(_one_blas_thread())
-        stack.callback(store.cache.resize, 0)
-        # Tasks carry a few bytes per row of their block, such as labels, which adds up on large jobs.
-        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "4GB"}))
         client: Client | None
         if workers:
-            client = _local_client(stack, workers, memory)
-        elif scheduler:
-            client = stack.enter_context(connect(scheduler))
+            client = _local_client(stack, workers, _memory(memory_limit, workers), dashboard)
         else:
-            client = active_client()
-        try:
-            yield Engine(client, memory)
-        except KilledWorker:
-            raise ConnectionError("one task killed its worker again and again. Give the workers more memory.") from None
-        except Exception as error:
-            if client is not None and (client.status != "running" or isinstance(error, CancelledError)):
-                raise ConnectionError("the scheduler was lost. With a store, the same command resumes.") from error
-            raise
-        if client is not None and not workers:
+            client = stack.enter_context(connect(scheduler)) if scheduler else active_client()
+        engine = stack.enter_context(open_local_engine(memory_limit))
+        if client is None:
+            yield engine
+            return
+        with _cluster_failures(client):
+            # Tasks carry a few bytes per row of their block, such as labels, which adds up on large jobs.
+            stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "4GB"}))
+            # An adaptive cluster starts a worker only for a task, and keeps its last one while that holds a result.
+            stack.callback(client.submit(bytes, 1, key=_task_name("start")).release)
+            yield Engine(client)
+        if not workers:
             client.run(_drop_cache, on_error="ignore")
+
+
+@contextmanager
+def open_local_engine(memory_limit: str = "") -> Iterator[Engine]:
+    """Yield an engine on threads, even if a client is active."""
+    with _one_blas_thread():
+        try:
+            yield Engine(memory=_memory(memory_limit))
+        finally:
+            _drop_cache()
+
+
+@contextmanager
+def _cluster_failures(client: Client) -> Iterator[None]:
+    from distributed import KilledWorker
+
+    try:
+        yield
+    except KilledWorker:
+        raise ConnectionError("one task killed its worker again and again. Give the workers more memory.") from None
+    except Exception as error:
+        if client.status != "running" or isinstance(error, CancelledError):
+            raise ConnectionError("the scheduler was lost. With a store, the same command resumes.") from error
+        raise
+
+
+def _memory(limit: str, processes: int = 1) -> int:
+    return parse_memory(limit) if limit else available_memory() // processes
 
 
 def parse_memory(limit: str) -> int:
@@ -164,7 +220,11 @@ def parse_memory(limit: str) -> int:
         raise InputError(f"the memory limit {limit!r} is not a size. Write it like 4GiB.") from None
 
 
-def _local_client(stack: ExitStack, workers: int, memory: int) -> Client:
+def _local_client(stack: ExitStack, workers: int, memory: int, dashboard: int) -> Client:
+    from distributed import Client, LocalCluster
+
+    if dashboard:
+        _check_dashboard(dashboard)
     setting = "distributed.nanny.pre-spawn-environ"
     stack.enter_context(dask.config.set({setting: dask.config.get(setting) | ALLOCATOR}))
     cluster = LocalCluster(
@@ -174,13 +234,26 @@ def _local_client(stack: ExitStack, workers: int, memory: int) -> Client:
         host="127.0.0.1",
         dashboard_address=None,
         worker_dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        scheduler_kwargs={"dashboard": bool(dashboard), "dashboard_address": f"127.0.0.1:{dashboard}"},
         silence_logs=logging.CRITICAL,
     )
     return stack.enter_context(Client(stack.enter_context(cluster)))
 
 
+def _check_dashboard(port: int) -> None:
+    if find_spec("bokeh") is None:
+        raise InputError("Dask's dashboard needs the package bokeh. Install it, or leave out `dashboard`.")
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:  # Dask would move to a port that the user does not know
+        raise InputError(
+            f"the dashboard cannot have port {port} ({os.strerror(error.errno or 0)}). Give another."
+        ) from None
+
+
 def connect(scheduler: str, **options: Any) -> Client:
+    from distributed import Client
+
     try:
         return Client(scheduler, **options)
     except (OSError, ValueError) as error:
@@ -188,10 +261,23 @@ def connect(scheduler: str, **options: Any) -> Client:
 
 
 def active_client() -> Client | None:
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import default_client
+
     try:
         return default_client()
     except ValueError:
         return None
+
+
+def client_for(collections: Sequence[Any]) -> Client | None:
+    """Return the client on which these Dask collections were persisted, or else the active one."""
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import futures_of
+
+    return next((future.client for future in futures_of(list(collections))), None) or active_client()
 
 
 @cache
@@ -205,12 +291,14 @@ def _one_blas_thread() -> Any:
 
 
 def _on_worker[T](
-    tasks: Sequence[Callable[[], T]], cache_bytes: int, live_scratch: frozenset[str]
+    cache_bytes: int, live_scratch: frozenset[str], bundle: Packed[Sequence[Callable[[], T]]], *dependencies: Any
 ) -> tuple[list[T], Usage]:
     _one_blas_thread()
     store.cache.drop_scratch(live_scratch)
     store.cache.resize(cache_bytes)
-    return [_metered(task) for task in tasks], meter.report()
+    with meter.task():
+        results = [task() for task in bundle.open(list(dependencies))]
+    return results, meter.report()
 
 
 def _drop_cache() -> None:

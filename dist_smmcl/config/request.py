@@ -66,6 +66,12 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True):
     workers: Annotated[
         int, Meta(description="run on a local cluster of this many processes, not on threads", ge=0, le=1024)
     ] = 0
+    dashboard: Annotated[
+        int,
+        Meta(
+            title="PORT", description="with --workers, show Dask's dashboard on this port of 127.0.0.1", ge=0, le=65535
+        ),
+    ] = 0
     memory_limit: Annotated[
         str, Meta(title="SIZE", description="of each local worker, or of this process, such as 4GiB")
     ] = ""
@@ -104,6 +110,8 @@ def make_request(given: dict[str, Any], origin: str) -> Request:
         raise InputError(
             f"{origin}: `workers` starts a local cluster and `scheduler` joins one. Give only one of them."
         )
+    if request.dashboard and not request.workers:
+        raise InputError(f"{origin}: `dashboard` is that of the local cluster which `workers` starts. Give both.")
     if bool(request.sources) != bool(request.source_labels):
         raise InputError(f"{origin}: `sources` and `source_labels` go together. Give both, or neither.")
     for name in ("append", "upsert", "remove", "max_accuracy_drop", "max_changed", "keep_runs"):

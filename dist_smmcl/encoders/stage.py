@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
-from distributed.system import MEMORY_LIMIT
 from msgspec import structs
 
 from dist_smmcl.cluster.engine import Engine
+from dist_smmcl.cluster.machine import available_memory
 from dist_smmcl.cluster.plan import Shape, make_plan
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
@@ -64,7 +64,7 @@ def replay(work: Workspace | None, inputs: list[Input], rows: Collection) -> Col
     views = [_as_stored(view, each) for view, each in zip(rows.views, inputs, strict=True)]
     encoders = [{encoding.name: encoding.encoder for encoding in each.encodings} for each in inputs]
     if work is None:
-        engine = Engine(memory=MEMORY_LIMIT)
+        engine = Engine(memory=available_memory())
         work = Workspace(engine, make_plan(Shape(rows.size, 1, 0, 0, 0, 0, 0, 0, 0), engine.capacity))
         inputs = []  # a few new rows are not worth reading the keys of all the others
     return replace(_run(work, replace(rows, views=views), encoders, inputs), raw=rows)

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.io.collection import Collection, describe_views, join
+from dist_smmcl.io.dask_arrays import computed_readers, is_dask
 from dist_smmcl.io.formats.tables import MemoryTable
 from dist_smmcl.io.frames import (
     embedding_columns,
@@ -24,7 +25,7 @@ from dist_smmcl.io.markers import find_markers
 from dist_smmcl.io.opened import OpenedView
 from dist_smmcl.io.readers import Array, reader_of
 from dist_smmcl.io.seeds import Seeds, look_alikes, require_classes
-from dist_smmcl.io.views import View
+from dist_smmcl.io.views import Reader, View
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,19 @@ def as_collection(X: Any, name: str = "X") -> Collection:
     index_of(X, name=name)
     opened_views: list[OpenedView] = []
     remarks: list[str] = []
-    for number, (key, origin, view) in enumerate(_arguments(X, name)):
-        opened_views += _opened(view, key or f"view{number}", origin, remarks)
+    arguments = [(key, origin, view, _used(view, origin, remarks)) for key, origin, view in _arguments(X, name)]
+    readers = computed_readers(
+        {
+            origin: data
+            for _, origin, view, data in arguments
+            if is_dask(data) and data.ndim > 1 and not _is_raw(view, data, origin)
+        }
+    )
+    for number, (key, origin, view, data) in enumerate(arguments):
+        if origin in readers:
+            opened_views.append(_opened_reader(view, data, readers[origin], key or f"view{number}", origin))
+        else:
+            opened_views += _opened(view, data, key or f"view{number}", origin)
     collection = join(opened_views)
     lines = (*describe_views(collection.views), *remarks)
     return replace(collection, description=(f"{name}: {collection.size:,} rows", *(f"  {line}" for line in lines)))
@@ -158,17 +170,22 @@ def _is_matrix(item: Any) -> bool:
     return isinstance(item, Graph | Features) or len(getattr(item, "shape", ())) > 1
 
 
-def _opened(view: Any, name: str, origin: str, remarks: list[str]) -> list[OpenedView]:
-    """Return an argument's views: one, or one for each column of embeddings."""
+def _used(view: Any, origin: str, remarks: list[str]) -> Any:
+    """Return an argument's data, without the columns that are no features."""
     data = _unwrapped(view)
     if is_pandas(data) and data.ndim == 1 and data.dtype.kind == "O":  # embeddings, text or paths
         data = data.to_frame()
+    if not is_frame(data) or isinstance(view, Graph | Features):
+        return data
+    used, lines = feature_columns(data, origin)
+    remarks += lines
+    return data[used] if lines else data
+
+
+def _opened(view: Any, data: Any, name: str, origin: str) -> list[OpenedView]:
+    """Return an argument's views: one, or one for each column of embeddings."""
     if not is_frame(data):
         return [_opened_matrix(view, data, name, origin)]
-    if not isinstance(view, Graph | Features):
-        used, lines = feature_columns(data, origin)
-        data = data[used] if lines else data
-        remarks += lines
     if is_pandas(data) and data.shape[0] == data.shape[1] and data.index.is_unique and set(data.index) == set(data):
         data = data[data.index] if isinstance(view, Graph) or data.index.dtype.kind == "O" else data
     if not (embeddings := embedding_columns(data)):
@@ -181,12 +198,20 @@ def _opened(view: Any, name: str, origin: str, remarks: list[str]) -> list[Opene
     return opened_views
 
 
-def _opened_matrix(view: Any, data: Any, name: str, origin: str) -> OpenedView:
-    told = (view.kinds or {}) if isinstance(view, Features) else {}
-    if told and not is_frame(data):
+def _kinds(view: Any) -> Mapping[str, str]:
+    return (view.kinds or {}) if isinstance(view, Features) else {}
+
+
+def _is_raw(view: Any, data: Any, origin: str) -> bool:
+    """Whether this is a table to encode."""
+    if _kinds(view) and not is_frame(data):
         raise InputError(f"{origin}: has no named columns to give kinds to. Give a DataFrame.")
-    if is_frame(data) and not isinstance(view, Graph) and (told or needs_encoding(data)):
-        cells = frame_cells(data, told, origin)
+    return is_frame(data) and not isinstance(view, Graph) and bool(_kinds(view) or needs_encoding(data))
+
+
+def _opened_matrix(view: Any, data: Any, name: str, origin: str) -> OpenedView:
+    if _is_raw(view, data, origin):
+        cells = frame_cells(data, _kinds(view), origin)
         names = tuple(cells.columns)
         return OpenedView(View(name, origin, cells, columns=names, unasked=() if isinstance(view, Features) else names))
     array = _as_array(data, origin)
@@ -195,7 +220,10 @@ def _opened_matrix(view: Any, data: Any, name: str, origin: str) -> OpenedView:
             f"{origin}: has shape {array.shape}, but a view is a 2D array with one row for each item. "
             "Reshape your data with `.reshape(-1, 1)` if it has a single feature."
         )
-    reader = reader_of(array, origin)
+    return _opened_reader(view, data, reader_of(array, origin), name, origin)
+
+
+def _opened_reader(view: Any, data: Any, reader: Reader, name: str, origin: str) -> OpenedView:
     columns = tuple(map(str, getattr(data, "columns", ())))
     is_vetted = is_pandas(data) and not isinstance(view, Features) and all(isinstance(key, str) for key in data)
     return OpenedView(
@@ -208,9 +236,6 @@ def _as_array(data: Any, origin: str) -> Array:
     library = type(data).__module__.partition(".")[0]
     if library == "zarr" or sparse.issparse(data):
         return data
-    if library == "dask":
-        array = data.to_dask_array(lengths=True) if hasattr(data, "to_dask_array") else data
-        return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
     try:
         if library == "pandas":
             if hasattr(data, "sparse") and data.ndim == 2 and all(kind.fill_value == 0 for kind in data.dtypes):

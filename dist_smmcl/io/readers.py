@@ -1,4 +1,4 @@
-"""Readers of arrays: in memory, in a file, or computed by Dask."""
+"""Readers of arrays: in memory or in a file."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -17,6 +17,14 @@ Array = Any
 
 def reader_of(array: Array, origin: str) -> Reader:
     """Return a reader of an array. A vector is one column, and further axes are flattened."""
+    check_numbers(array, origin)
+    if sparse.issparse(array) or isinstance(array, np.ndarray):
+        return MemoryReader(as_block(array))
+    return StoredReader(array, 0, array.shape[0])
+
+
+def check_numbers(array: Array, origin: str) -> None:
+    """Refuse an array that is empty, or not of real numbers."""
     # The estimator checks of scikit-learn look for the wording of the first and last messages.
     if array.dtype.kind == "c":
         raise InputError(f"{origin}: Complex data not supported. Give the real and imaginary parts as columns.")
@@ -26,13 +34,6 @@ def reader_of(array: Array, origin: str) -> Reader:
         raise InputError(f"{origin}: has no rows. Check that it was saved completely.")
     if 0 in array.shape:
         raise InputError(f"{origin}: has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required.")
-    if sparse.issparse(array):
-        return MemoryReader(_canonical(array))
-    if isinstance(array, np.ndarray):
-        return MemoryReader(_as_matrix(array))
-    if hasattr(array, "dask"):
-        return DaskReader(array)
-    return StoredReader(array, 0, array.shape[0])
 
 
 @dataclass(frozen=True)
@@ -76,34 +77,8 @@ class StoredReader:
         return replace(self, start=self.start + start, stop=self.start + stop)
 
 
-@dataclass(frozen=True)
-class DaskReader:
-    array: Array
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.array.shape[0], math.prod(self.array.shape[1:])
-
-    @property
-    def sparse(self) -> bool:
-        return sparse.issparse(self.array._meta)
-
-    def read(self, start: int, stop: int) -> Block:
-        # A task must not wait for other tasks, so it computes its rows itself.
-        block = self.array[start:stop].compute(scheduler=None if self._is_persisted() else "synchronous")
-        return _canonical(block) if sparse.issparse(block) else _as_matrix(block)
-
-    def part(self, start: int, stop: int) -> Reader:
-        import dask
-
-        if self._is_persisted():  # Only the client that holds the futures can fetch them.
-            return MemoryReader(self.read(start, stop))
-        return DaskReader(dask.optimize(self.array[start:stop])[0])
-
-    def _is_persisted(self) -> bool:
-        from distributed import futures_of
-
-        return bool(futures_of(self.array))
+def as_block(array: Array) -> Block:
+    return _canonical(array) if sparse.issparse(array) else _as_matrix(array)
 
 
 def _as_matrix(array: Array) -> np.ndarray:

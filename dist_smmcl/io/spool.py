@@ -1,4 +1,4 @@
-"""Keeps the numbers of a file that can only be parsed from its start: in memory, or if many in a temporary file."""
+"""Keeps numbers that cannot be read again by blocks: in memory, or if many in a temporary file."""
 
 import tempfile
 import threading
@@ -31,6 +31,12 @@ class Spool:
             self._blocks.append((self._file.tell(), block.dtype))
             self._starts.append(self._starts[-1] + len(block))
             self._file.write(np.ascontiguousarray(block).data)
+
+    def keep(self, block: np.ndarray) -> Reader:
+        """Append a block, from any thread, and return a reader of it alone."""
+        with self._lock:
+            self.append(block)
+            return _SpoolReader(self, self._starts[-1] - len(block), self._starts[-1])
 
     def reader(self) -> Reader:
         return _SpoolReader(self, 0, self._starts[-1])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from dist_smmcl.cluster.engine import open_local_engine
 from dist_smmcl.cluster.workspace import Progress
 from dist_smmcl.config.request import Request
 from dist_smmcl.config.settings import make_settings
@@ -23,7 +24,9 @@ def first_batch(
     """Return the batch for the request's views. A store keeps the work on them for the first run."""
     count = check_counts(count, audit)
     settings, rows = make_settings(**request.settings), open_whole_rows(request)
-    with engine_for(request) as engine:
+    # Without a store the work is kept in this machine's temporary folder, which an active client may not share.
+    is_placed = request.store or request.workers or request.scheduler
+    with engine_for(request) if is_placed else open_local_engine(request.memory_limit) as engine:
         plan = plan_job(rows, 2, settings, engine)
         with open_workspace(engine, plan, request.store or None, progress) as work:
             if work.store is not None and work.store.latest():

@@ -117,4 +117,4 @@ def _gate(request: Request) -> Gate:
 
 
 def engine_for(request: Request) -> AbstractContextManager[Engine]:
-    return open_engine(request.workers, request.scheduler, request.memory_limit)
+    return open_engine(request.workers, request.scheduler, request.memory_limit, request.dashboard)

@@ -19,6 +19,7 @@ def open_workspace(
 ) -> Iterator[Workspace]:
     """Yield a workspace on the store at `location`. With none, it works in memory, or else in a temporary store."""
     with ExitStack() as stack:
+        is_temporary = location is None
         if location is None and not plan.scratch_in_memory:
             location = stack.enter_context(
                 tempfile.TemporaryDirectory(prefix="dist-smmcl-", ignore_cleanup_errors=True)
@@ -27,12 +28,25 @@ def open_workspace(
         store = None if location is None else Store(location, create=True)
         cache.resize(0 if engine.client else plan.cache_bytes)
         work = Workspace(engine, plan, store, progress)
-        if store is not None and engine.client is not None and "://" not in store.location:
-            marker = Path(store.location, "zarr.json")
-            if not all(engine.client.run(marker.exists).values()):
-                raise InputError(
-                    f"the workers cannot see {store.location}. Give a store on a shared folder or at a URL."
-                )
         if store is not None:
+            _check_workers_see(engine, store, is_temporary)
             stack.enter_context(announced(store, work.state))
         yield work
+
+
+@contextmanager
+def open_reading_workspace(engine: Engine, plan: Plan, location: str | None) -> Iterator[Workspace]:
+    """Yield a workspace for tasks that read the store at `location`, if any, and write nothing."""
+    with store_failures(location):
+        if location is not None:
+            _check_workers_see(engine, Store(location))
+        cache.resize(0 if engine.client else plan.cache_bytes)
+        yield Workspace(engine, plan)
+
+
+def _check_workers_see(engine: Engine, store: Store, is_temporary: bool = False) -> None:
+    if engine.client is None or "://" in store.location:
+        return
+    if not all(engine.client.run(Path(store.location, "zarr.json").exists).values()):
+        place = "this machine's temporary folder, where a job without a store works" if is_temporary else store.location
+        raise InputError(f"the workers cannot see {place}. Give a store on a shared folder or at a URL.")
