@@ -69,7 +69,7 @@ def s3_service(folder: Path) -> Iterator[s3fs.S3FileSystem]:
         -master.volumeSizeLimitMB=256 -volume.max=256 -volume.preStopSeconds=0"""
     endpoint = f"http://127.0.0.1:{port}"
     settings = {"ENDPOINT_URL": endpoint, "ACCESS_KEY_ID": KEY, "SECRET_ACCESS_KEY": SECRET, "REGION": "us-east-1"}
-    settings |= {"ALLOW_HTTP": "true", "EC2_METADATA_DISABLED": "true"}
+    settings |= {"EC2_METADATA_DISABLED": "true", "CONFIG_FILE": os.devnull, "SHARED_CREDENTIALS_FILE": os.devnull}
     environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
     environment |= {f"AWS_{name}": value for name, value in settings.items()}
     with (

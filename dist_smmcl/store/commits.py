@@ -1,7 +1,11 @@
 """The store: a Zarr group in which work becomes visible through small, create-only commit records."""
 
+import errno
 import json
+import os
 import re
+import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +17,7 @@ import xxhash
 from obstore.exceptions import AlreadyExistsError, BaseError
 
 from dist_smmcl.config.recipe import ALGORITHM_VERSION
+from dist_smmcl.config.urls import AZURE_CONTAINER
 from dist_smmcl.errors import InputError, StoreError
 from dist_smmcl.store.arrays import ArrayWriter, Held, Ref, Stored
 from dist_smmcl.store.migrations import FORMAT, migrated
@@ -21,12 +26,15 @@ from dist_smmcl.store.objects import objects_at
 HELD = "held"
 VERSIONS = "versions"
 _GROUP: dict[str, Any] = {"zarr_format": 3, "node_type": "group"}
+_CONFLICT_PAUSES_S = (0, 0.1, 0.5, 2, 5)
 
 
 class _Envelope(msgspec.Struct):
     xxh3: str
     record: msgspec.Raw
     format: int = 1
+    writer: str = ""
+    """Random, so that no two writes of a record have the same bytes."""
 
 
 def content_hash(*parts: Any) -> str:
@@ -52,7 +60,7 @@ class Store:
 
     def __init__(self, location: str | Path, create: bool = False) -> None:
         location = str(location).removeprefix("file://")
-        if re.search(r"://.*[@?]", location):
+        if re.search(r"://.*[@?]", re.sub(AZURE_CONTAINER, "://", location)):
             raise InputError("the store's URL has a user or a query. Give credentials in the environment instead.")
         folder = None if "://" in location else Path(location).expanduser().absolute()
         self.location = str(folder or location.rstrip("/"))
@@ -64,7 +72,7 @@ class Store:
         if folder is not None and not folder.is_dir():
             raise foreign
         self._objects = objects_at(self.location)
-        if create and not next(obstore.list(self._objects, chunk_size=1), []):
+        if create and self._is_empty():
             group = _GROUP | {"attributes": {"dist_smmcl": {"format": FORMAT}}}
             self._create("zarr.json", json.dumps(group).encode())
         try:
@@ -147,9 +155,8 @@ class Store:
         return list(self.sizes(prefix))
 
     def sizes(self, prefix: str) -> dict[str, int]:
-        return {
-            entry["path"]: entry["size"] for entry in obstore.list(self._objects, prefix, chunk_size=1000).collect()
-        }
+        entries = obstore.list(self._objects, prefix, chunk_size=1000).collect()
+        return {entry["path"]: entry["size"] for entry in entries if entry["path"] != prefix}  # not a folder's marker
 
     def put(self, path: str, content: bytes) -> None:
         obstore.put(self._objects, path, content, use_multipart=False)
@@ -166,12 +173,32 @@ class Store:
         except FileNotFoundError:
             return None
 
+    def _is_empty(self) -> bool:
+        """A folder that was made in a cloud's console holds a marker: an empty object with the folder's own name."""
+        entries = next(obstore.list(self._objects, chunk_size=2), [])
+        return not any(entry["path"] or entry["size"] for entry in entries)
+
     def _create(self, path: str, content: bytes) -> bool:
-        try:
-            obstore.put(self._objects, path, content, mode="create", use_multipart=False)
-        except AlreadyExistsError:
-            return False
-        return True
+        """Write an object unless there is one, and return whether the object is this one."""
+        for pause in _CONFLICT_PAUSES_S:
+            time.sleep(pause)
+            try:
+                obstore.put(self._objects, path, content, mode="create", use_multipart=False)
+            except AlreadyExistsError:
+                # A put whose answer was lost is sent again, and meets its own object. S3 also refuses a put while
+                # another is under way, and then there is nothing to read yet.
+                if (found := self.get(path)) is not None:
+                    return found == content
+            except BaseError:
+                if "://" not in self.location and _lacks_hard_links(self.location):
+                    raise InputError(
+                        f"{self.location} is on a file system without hard links, such as an SMB or FUSE mount, and "
+                        "commits need them. Give a store on a local disk or NFS, or the bucket's own URL."
+                    ) from None
+                raise
+            else:
+                return True
+        raise StoreError(f"{self.location}/{path} can be neither created nor read. Run the job again.")
 
     def read[T](self, path: str, record_type: type[T]) -> T | None:
         content = self.get(path)
@@ -204,6 +231,16 @@ def in_memory[T](record: T) -> T:
     return msgspec.convert(plain, type(record), dec_hook=lambda _, number: arrays[number])
 
 
+def _lacks_hard_links(folder: str) -> bool:
+    with suppress(OSError), tempfile.NamedTemporaryFile(dir=folder) as file:
+        try:
+            os.link(file.name, link := Path(f"{file.name}.link"))
+        except OSError as error:
+            return error.errno not in (errno.ENOSPC, errno.EDQUOT)
+        link.unlink()
+    return False
+
+
 def _encode(record: Any) -> bytes:
     body = msgspec.json.encode(record, enc_hook=lambda ref: {"array": ref.path, "xxh3": ref.digest})
-    return msgspec.json.encode(_Envelope(xxhash.xxh3_128_hexdigest(body), msgspec.Raw(body), FORMAT))
+    return msgspec.json.encode(_Envelope(xxhash.xxh3_128_hexdigest(body), msgspec.Raw(body), FORMAT, uuid4().hex))

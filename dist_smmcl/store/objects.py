@@ -8,12 +8,20 @@ from pathlib import Path
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, ObjectStore, from_url
 
+from dist_smmcl.config.urls import S3_SCHEMES
 from dist_smmcl.errors import StoreError
+from dist_smmcl.store.aws import Profile, current_profile
+
+
+def objects_at(location: str) -> ObjectStore:
+    """Return the objects under a folder or URL. Credentials come from the environment, so no record holds any."""
+    return _objects_at(location, current_profile() if location.startswith(S3_SCHEMES) else None)
 
 
 @lru_cache(16)
-def objects_at(location: str) -> ObjectStore:
-    """Return the objects under a folder or URL. Credentials come from the environment, so no record holds any."""
+def _objects_at(location: str, profile: Profile | None) -> ObjectStore:
+    if profile is not None:
+        return from_url(location, **profile.obstore_options())
     return from_url(location) if "://" in location else LocalStore(Path(location), automatic_cleanup=True)
 
 
