@@ -3,14 +3,21 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import lru_cache, partial
 from glob import escape, glob
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, cast
 
+from dist_smmcl.config.urls import AZURE_CONTAINER, S3_SCHEMES
 from dist_smmcl.errors import InputError
+from dist_smmcl.importing import IMPORTING
+from dist_smmcl.io.downloads import Downloads, Fetch, RemoteFile
+from dist_smmcl.io.failures import is_refusal, outage
+from dist_smmcl.store.aws import Profile, current_profile
 
 _FORMATS = {
     "npy": [".npy"],
@@ -30,6 +37,7 @@ _FLAGS = (AS_FEATURES, NO_ID, BY_POSITION, BY_NUMBER, "header", "no-header")
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif")
 COLUMN_KINDS = ("number", "category", "date", "text", "image")
 _LONGEST_QUOTE = 60
+_REQUESTS_AT_ONCE = 16
 
 
 class FrameArgument(str):
@@ -52,7 +60,7 @@ def redact(text: str) -> str:
     """Remove the user, password and query string from every URL in `text`."""
     # Libraries quote URLs without their scheme too, so each part is known by its own shape.
     text = re.sub(r"\?[^\s'\"@=]*=[^\s'\"]*", "", text)
-    text = re.sub(r"(?<=://)\S*@|[^\s/'\":]+:(?!//)\S+@", "", text)
+    text = re.sub(rf"({AZURE_CONTAINER})|(?<=://)\S*@|[^\s/'\":]+:(?!//)\S+@", r"\1", text)
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text)
 
 
@@ -70,11 +78,13 @@ class Location:
     """The path as the user gave it, without credentials."""
     frame: Any = field(default=None, repr=False, compare=False)
     """The DataFrame that stands in for a file."""
+    downloads: Downloads | None = field(default=None, repr=False, compare=False)
+    """Where the bytes that are fetched from a URL are kept."""
 
     @classmethod
     def of(cls, path: str) -> Location:
         if "://" in path and not path.startswith("file://"):
-            return cls(path, redact(path))
+            return cls(path, redact(path), downloads=Downloads.shared())
         return cls(str(Path(path.removeprefix("file://")).expanduser().absolute()), path)
 
     @property
@@ -111,19 +121,13 @@ class Location:
         return self if self.is_folder() else Location.of(self.path.partition("?")[0].rpartition("/")[0] or "/")
 
     def child(self, name: str) -> Location:
-        return Location(f"{self.path.rstrip('/')}/{name}", f"{self.origin.rstrip('/')}/{name}")
+        return replace(self, path=f"{self.path.rstrip('/')}/{name}", origin=f"{self.origin.rstrip('/')}/{name}")
 
     def matches(self) -> list[Location]:
         """Return the files that a pattern matches, in their natural order. Any other path stands for itself."""
         if not self.is_pattern:
             return [self]
-        if self.is_local:
-            paths = _glob(self.origin)
-        else:
-            filesystem, pattern = self.filesystem()
-            filesystem.invalidate_cache()
-            start = len(re.sub(r"[^/]*[*?[].*", "", pattern))
-            paths = [self.root + path[start:] for path in filesystem.glob(pattern)]
+        paths = _glob(self.origin) if self.is_local else _remote_glob(self)
         paths = [path for path in paths if not PurePosixPath(path).name.startswith(("~$", "_SUCCESS"))]
         if not paths:
             raise InputError(f"{self.origin}: no file matches this pattern. Check the path.")
@@ -134,16 +138,59 @@ class Location:
         return str(Path(self.path).resolve()) if self.is_local else self.path
 
     def filesystem(self) -> tuple[Any, str]:
-        """Return the fsspec file system, and the path within it."""
-        import fsspec
+        """Return the fsspec file system, and the path within it. It remembers no listing, which could be stale."""
+        with IMPORTING:
+            import fsspec
 
-        return fsspec.url_to_fs(self.path)
+        filesystem, path = fsspec.url_to_fs(self.path, **self.storage_options())
+        filesystem.invalidate_cache()
+        return filesystem, path
+
+    def storage_options(self) -> dict[str, Any]:
+        return _s3_options(current_profile()) if self.path.startswith(S3_SCHEMES) else {}
 
     def open(self) -> IO[bytes]:
         if self.is_local:
             return Path(self.path).open("rb")
+        if ranged := self._ranged():
+            return cast(IO[bytes], RemoteFile(*ranged))
         filesystem, path = self.filesystem()
         return filesystem.open(path, "rb")
+
+    def read_bytes(self) -> bytes:
+        """Return a small file whole, and keep no copy."""
+        if self.is_local:
+            return Path(self.path).read_bytes()
+        with outages(self.origin):
+            filesystem, path = self.filesystem()
+            return filesystem.cat_file(path)
+
+    def read_ranges(self, starts: list[int], stops: list[int]) -> bytes:
+        """Return some ranges of a remote file's bytes, one after the other."""
+        if ranged := self._ranged():
+            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as requests:
+                return b"".join(requests.map(ranged[0], starts, stops))
+        filesystem, path = self.filesystem()
+        data = b"".join(filesystem.cat_ranges([path] * len(starts), starts, stops, on_error="raise"))
+        if len(data) > sum(stops) - sum(starts):
+            raise InputError(f"{self.origin}: its server does not answer range requests. Download it first.")
+        return data
+
+    def _ranged(self) -> tuple[Fetch, int] | None:
+        """For a file in an object store, return a reader of ranges that fetches each byte once, and the file's size."""
+        if self.downloads is None or self.path.startswith("http"):  # a web server may not answer range requests
+            return None
+        filesystem, path = self.filesystem()
+        info = filesystem.info(path)
+        if not (etag := info.get("ETag") or info.get("etag")):
+            return None
+
+        def fetch(start: int, stop: int) -> bytes:
+            if len(data := filesystem.cat_file(path, start=start, end=stop)) != stop - start:
+                raise InputError(f"{self.origin} changed while the job was reading it. Run the job again.")
+            return data
+
+        return partial(self.downloads.read, f"{self.path} {etag}", info["size"], fetch), info["size"]
 
     def format(self) -> str:
         """Return the kind of file, by its suffix; or of folder, by what it holds."""
@@ -165,19 +212,54 @@ class Location:
         raise InputError(f"{self.origin}: this kind of file is not read. Save it as one of {known}.")
 
 
+@lru_cache(1)
+def _s3_options(profile: Profile) -> dict[str, Any]:
+    with IMPORTING:
+        import fsspec.config
+        import s3fs
+
+    s3fs.S3FileSystem.clear_instance_cache()  # those hold the keys of the previous profile
+    client = {"region_name": profile.region} | fsspec.config.conf.get("s3", {}).get("client_kwargs", {})
+    return {"use_listings_cache": False, "client_kwargs": client}
+
+
 @contextmanager
-def reading(origin: str) -> Iterator[None]:
-    """Turn a library's failure to read into an InputError. The cause is dropped, as it may quote credentials."""
+def outages(origin: str) -> Iterator[None]:
+    """Turn a failure that may pass into a ConnectionError, after which a submitted job is tried again."""
     try:
         yield
-    except InputError, MemoryError:
+    except InputError, Outage:
         raise
-    except FileNotFoundError:
-        raise InputError(f"{origin}: no such file or folder. Check the path.") from None
+    except Exception as error:
+        if (cause := outage(error)) is None:
+            raise
+        raise Outage(f"{origin}: its server is down or cannot be reached ({_described(cause)}). Try again.") from None
+
+
+class Outage(ConnectionError):
+    """The server of an input or an output failed, though the client library tried several times."""
+
+
+def _described(error: BaseException) -> str:
+    return " ".join(redact(str(error)).split())[:300] or type(error).__name__
+
+
+@contextmanager
+def reading(origin: str) -> Iterator[None]:
+    """Turn a library's failure to read into an InputError or an Outage. The cause may quote credentials."""
+    try:
+        with outages(origin):
+            yield
+    except InputError, Outage, MemoryError:
+        raise
     except UnicodeDecodeError:
         raise InputError(f"{origin}: the text is not in UTF-8. Save the file as 'CSV UTF-8'.") from None
     except Exception as error:  # Each format's library, and each file system, has its own types of error.
-        cause = " ".join(redact(str(error)).split())[:300] or type(error).__name__
+        cause = _described(error)
+        if is_refusal(error):
+            raise InputError(f"{origin}: access is refused ({cause}). Check the credentials.") from None
+        if isinstance(error, FileNotFoundError):
+            raise InputError(f"{origin}: no such file or folder. Check the path.") from None
         if isinstance(error, ImportError):
             raise InputError(f"{origin}: a package is needed to read this: {cause}") from None
         if isinstance(error, TypeError | NotImplementedError):
@@ -292,6 +374,28 @@ def _glob(pattern: str) -> list[str]:
     if "://" in pattern.removeprefix("file://"):
         return []
     return glob(os.path.expanduser(pattern.removeprefix("file://")), recursive=True)  # noqa: PTH111, PTH207
+
+
+def _remote_glob(location: Location) -> list[str]:
+    """fsspec's own `glob` leaves out a folder whose listing fails, so an outage would drop rows without a word."""
+    from fsspec.utils import glob_translate
+
+    filesystem, pattern = location.filesystem()
+    root = re.sub(r"[^/]*[*?[].*", "", pattern)
+    if "**" in pattern:  # An object store answers this with one listing.
+        paths = filesystem.find(root, withdirs=True)
+    else:
+        paths, pieces = [root], pattern[len(root) :].split("/")
+        for level, piece in enumerate(pieces, 1):
+            paths = [
+                name
+                for folder in paths
+                for entry in filesystem.ls(folder, detail=True)
+                if (name := entry["name"].rstrip("/")) != folder.rstrip("/")  # not the folder's marker
+                and fnmatchcase(name.rpartition("/")[2], piece)
+                and (entry["type"] == "directory" or level == len(pieces))
+            ]
+    return [location.root + path[len(root) :] for path in filter(re.compile(glob_translate(pattern)).match, paths)]
 
 
 def _exists(path: str) -> bool:

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
 from dist_smmcl.io.edits import is_labels_table, with_check
 from dist_smmcl.io.formats.formulas import protect
-from dist_smmcl.io.locations import Location, redact
+from dist_smmcl.io.locations import Location, Outage, outages, redact
 
 _MARK = "dist_smmcl_table"
 """The attribute, listing the columns, by which a Zarr group is known to be our output and so may be replaced."""
@@ -54,7 +55,10 @@ def _check(target: str, suffixes: Collection[str]) -> None:
         if not path.exists() or (path.is_file() and suffix != ".zarr"):
             return
     try:
-        is_free = _is_replaceable(location)
+        with outages(location.origin):
+            is_free = _is_replaceable(location)
+    except InputError, Outage:
+        raise
     except Exception as error:  # Each file system has its own types of error.
         raise InputError(f"{location.origin}: cannot be reached ({redact(str(error))}). Check the address.") from None
     if not is_free:
@@ -108,7 +112,8 @@ def _is_replaceable(location: Location) -> bool:
         return not is_zarr and not location.is_local
     if not is_zarr:
         return False
-    names = {name.rstrip("/").rpartition("/")[2] for name in filesystem.ls(path, detail=False)}
+    entries = {name.rstrip("/") for name in filesystem.ls(path, detail=False)} - {path.rstrip("/")}  # not its marker
+    names = {name.rpartition("/")[2] for name in entries}
     if "zarr.json" not in names:
         return not names
     columns = json.loads(filesystem.cat_file(f"{path}/zarr.json")).get("attributes", {}).get(_MARK)
@@ -131,12 +136,15 @@ def _move_into_place(draft: Path, path: Path) -> None:
 def _upload(draft: Path, location: Location) -> None:
     filesystem, path = location.filesystem()
     staged, previous = (f"{path}.{role}-{uuid.uuid4().hex}" for role in ("writing", "previous"))
-    move = partial(filesystem.mv, recursive=draft.is_dir())
+
+    def move(source: str, target: str) -> None:
+        if copied := copy_objects(filesystem, source, target):
+            filesystem.rm(copied)
+
     try:
         filesystem.put(str(draft), staged, recursive=draft.is_dir())
         if draft.is_dir() and filesystem.exists(path):
             _swap(move, staged, path, previous)
-            filesystem.rm(previous, recursive=True)
         else:
             move(staged, path)
     except Exception as error:  # Each file system has its own types of error.
@@ -144,6 +152,20 @@ def _upload(draft: Path, location: Location) -> None:
     finally:
         with suppress(Exception):  # It is gone already, unless the upload failed.
             filesystem.rm(staged, recursive=True)
+    with suppress(Exception):  # There may have been no earlier table, and a stray copy does no harm.
+        filesystem.rm(previous, recursive=True)
+
+
+def copy_objects(filesystem: Any, source: str, target: str) -> list[str]:
+    """Copy a remote file or folder, and return the paths of its files. Not every service can copy a folder's marker."""
+    if not filesystem.exists(source):
+        return []
+    files = [source]
+    if filesystem.isdir(source):
+        files = [path for path in filesystem.find(source) if not path.endswith("/") and path != source]
+    if files:
+        filesystem.copy(files, [target + path[len(source) :] for path in files])
+    return files
 
 
 def _swap(move: Callable[[str, str], None], new: str, path: str, aside: str) -> None:

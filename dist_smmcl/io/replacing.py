@@ -91,10 +91,10 @@ def _checked_words(out: str, inputs: list[str]) -> set[str]:
     location = Location.of(out)
     if any(_covers(Spec.parse(spec).location, location) for spec in inputs):
         raise InputError(f"{location.origin} is also an input, and would be lost. Give --out another name.")
-    filesystem, path = location.filesystem()
-    filesystem.invalidate_cache()
     with reading(location.origin):
-        if not filesystem.isfile(path):  # `check_target` has seen to it that a folder is empty, or our Zarr group.
+        filesystem, path = location.filesystem()
+        # Not `isfile`, which takes an outage for a no. `check_target` has seen that a folder is empty, or our group.
+        if not filesystem.exists(path) or location.is_folder():
             return set(open_table(Spec(None, location, ())).names) if filesystem.exists(f"{path}/zarr.json") else set()
         with location.open() as file:
             head = file.read(HEAD_BYTES)

@@ -10,7 +10,7 @@ from distributed import Client
 
 from dist_smmcl.config.request import Request
 from dist_smmcl.errors import EXPECTED, InputError, StoreError
-from dist_smmcl.io.locations import reading
+from dist_smmcl.io.locations import Outage, reading
 from dist_smmcl.io.output import check_target
 from dist_smmcl.store import Store, store_failures
 from dist_smmcl.submission.portable import inputs_of, outputs_of
@@ -44,7 +44,8 @@ def check_paths(client: Client, request: Request) -> None:
         problems = client.run(_first_problem, request, markers, on_error="raise")
     for address, problem in sorted(problems.items()):
         if problem is not None:
-            raise (StoreError if isinstance(problem, StoreError) else InputError)(
+            kind = type(problem) if isinstance(problem, StoreError | Outage) else InputError
+            raise kind(
                 f"on the worker {address}: {str(problem).rstrip('.')}. "
                 "Every worker needs the files at the same path, or their URL and its credentials."
             )
@@ -71,7 +72,6 @@ def _visit(request: Request, markers: list[str]) -> None:
     for marker in map(Path, markers):
         if not marker.exists():
             raise InputError(f"{marker.parent} is not the folder that has this name where the job comes from")
-    # The store comes before the input, so that an outage of both is retried, and not taken for bad input.
     store = outputs_of(request)[0]
     if store.is_local and not Path(store.path).parent.is_dir():
         raise InputError(f"the folder {Path(store.path).parent}, which is to hold the store, does not exist")
@@ -80,7 +80,6 @@ def _visit(request: Request, markers: list[str]) -> None:
     for location in inputs_of(request):
         with reading(location.origin):
             filesystem, path = location.filesystem()
-            filesystem.invalidate_cache()  # a standing worker remembers the listings of earlier jobs
             if location.is_pattern:
                 location.matches()
             else:

@@ -164,6 +164,22 @@ def test_credentials_stay_out_of_messages(url):
     assert "b/x." in str(error.value)
 
 
+def test_hdf5_links_that_lead_nowhere_are_passed_over(matrix):
+    with h5py.File("other.h5", "w") as file:
+        file["elsewhere"] = matrix
+    with h5py.File("x.h5", "w") as file:
+        file["x"], file["linked"] = matrix, h5py.ExternalLink("other.h5", "/elsewhere")
+        file["soft"], file["external"] = h5py.SoftLink("/gone"), h5py.ExternalLink("gone.h5", "/x")
+        file["loop"], file["type"] = h5py.SoftLink("/loop"), np.dtype("f4")
+        file.create_group("group")["up"] = file["/"]
+    views = open_collection(["x.h5"]).views
+    assert [view.name for view in views] == ["linked", "x"]
+    for view in views:
+        assert_allclose(view.read(0, len(matrix))[0], matrix)
+    with pytest.raises(InputError, match="nothing in it is called 'soft'"):
+        open_collection(["x.h5#soft"])
+
+
 def test_paths_may_contain_the_separators(matrix):
     Path("day=1").mkdir()
     np.save("day=1/a#2.npy", matrix)
@@ -179,7 +195,7 @@ from dist_smmcl.io import arrow, open_collection, read_seeds
 from dist_smmcl.io.output import write_table
 open_collection(["x.npy"]).views[0].read(0, 30)
 write_table([pa.table({"label": arrow.from_strings(read_seeds(["seeds.csv"], 30, None).classes)})], "out.csv")
-print(*{"pandas", "h5py", "sklearn", "openpyxl"} & set(sys.modules))
+print(*{"pandas", "h5py", "sklearn", "openpyxl", "s3fs", "botocore"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 

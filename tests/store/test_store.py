@@ -1,14 +1,19 @@
+import errno
 import json
 import os
 import shutil
 
 import numpy as np
+import obstore
 import pytest
 import zarr
+from obstore.exceptions import GenericError
+from obstore.store import MemoryStore, from_url
 from scipy import sparse
 
 from dist_smmcl import SMMCL, InputError, Recipe, StoreError
 from dist_smmcl.cli import main
+from dist_smmcl.io.locations import Spec
 from dist_smmcl.runs.record import Run
 from dist_smmcl.store import Store
 from tests.cases import blobs, seeded, write_inputs
@@ -143,6 +148,36 @@ def test_a_folder_that_is_not_a_store_is_left_alone(tmp_path):
         with pytest.raises(InputError, match="not a dist_smmcl store"):
             SMMCL(store=location).fit(VIEWS, Y)
     assert sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize(("code", "status", "words"), [(errno.EPERM, 2, "hard links"), (errno.ENOSPC, 1, "No space")])
+def test_a_mount_without_hard_links_is_named(tmp_path, monkeypatch, capsys, code, status, words):
+    """No such mount can be had in a test, so linking fails as it does there: in obstore, and in Python."""
+
+    def put(*_, **__):
+        raise GenericError(f"Generic LocalFileSystem error: Unable to rename file: {os.strerror(code)}")
+
+    def link(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(obstore, "put", put)
+    monkeypatch.setattr(os, "link", link)
+    assert main(["label", *write_inputs(tmp_path, VIEWS, Y), "--store", str(tmp_path / "s.zarr")]) == status
+    assert words in capsys.readouterr().err
+    assert not list((tmp_path / "s.zarr").iterdir())
+
+
+def test_an_azure_container_is_not_taken_for_credentials(monkeypatch):
+    objects = MemoryStore()
+    monkeypatch.setattr("dist_smmcl.store.commits.objects_at", lambda _: objects)
+    url = "abfss://my-data@account.dfs.core.windows.net/s.zarr"
+    assert Store(url, create=True).location == url
+    assert from_url(url).config.items() >= {"container_name": "my-data", "account_name": "account"}.items()
+    assert Spec.parse(f"{url}#x").portable() == f"{url}#x"
+    for secret in (url.replace("my-data", "me:SECRET"), f"{url}?sig=SECRET", url.replace("@", "@me:SECRET@")):
+        with pytest.raises(InputError, match="has a user or a query"):
+            Store(secret)
+        assert "SECRET" not in Spec.parse(secret).origin
 
 
 def test_a_later_format_is_refused(store):

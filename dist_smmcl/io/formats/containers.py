@@ -87,13 +87,17 @@ def _open_hdf5(location: Location) -> dict[str, Array]:
 def _open_zarr(location: Location) -> dict[str, Array]:
     import zarr
 
-    node = zarr.open(location.path, mode="r")
+    from dist_smmcl.io.formats.remote_zarr import RemoteZarr
+
+    is_web = location.path.startswith("http")
+    store = location.path if location.is_local or is_web else RemoteZarr(location)
+    node = zarr.open(store, mode="r")
     if isinstance(node, zarr.Array):
         return {"": node}
     # Consolidated metadata keeps the shapes of the day it was written, so it serves only where nothing can be listed.
-    if not location.path.startswith("http"):
-        node = zarr.open_group(location.path, mode="r", use_consolidated=False)
-    members = node.members(max_depth=None, use_consolidated_for_children=location.path.startswith("http"))
+    if not is_web:
+        node = zarr.open_group(store, mode="r", use_consolidated=False)
+    members = node.members(max_depth=None, use_consolidated_for_children=is_web)
     arrays = {key: member for key, member in members if isinstance(member, zarr.Array)}
     if node.metadata.consolidated_metadata is not None:
         arrays = {key: zarr.open_array(node.store, path=array.path, mode="r") for key, array in arrays.items()}

@@ -24,7 +24,8 @@ def parts_in(folder: Location) -> tuple[list[Location], list[str]]:
     """Return the files of a folder's table, and the names of the stray ones. A folder of images has only strays."""
     filesystem, root = folder.filesystem()
     found = filesystem.find(root, detail=True)
-    sizes = {path[len(root) :].lstrip("/"): info["size"] for path, info in found.items()}
+    # A name that ends in a slash is the marker of a folder that was made in a cloud's console.
+    sizes = {path[len(root) :].lstrip("/"): info["size"] for path, info in found.items() if not path.endswith("/")}
     for mark, kind in _LOGS.items():
         if any(mark in name for name in sizes):
             raise InputError(

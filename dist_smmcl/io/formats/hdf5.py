@@ -1,5 +1,7 @@
 """HDF5 files, among them MATLAB v7.3."""
 
+import gc
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,6 +12,8 @@ from scipy import sparse
 
 from dist_smmcl.io.locations import Location, natural_order
 from dist_smmcl.io.readers import Array
+
+_REMOTE = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -44,11 +48,26 @@ def _open(location: Location) -> Iterator[h5py.File]:
         with h5py.File(location.path, "r") as file:
             yield file
     else:
-        with location.open() as stream, h5py.File(stream, "r") as file:
+        with _without_collection(), location.open() as stream, h5py.File(stream, "r") as file:
             yield file
 
 
-def _walk(location: Location, key: str, node: h5py.Group | h5py.Dataset) -> Iterator[tuple[str, Array]]:
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """h5py holds its lock while fsspec's thread fetches. If that thread collected an h5py object, both would hang."""
+    with _REMOTE:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_enabled:
+                gc.enable()
+
+
+def _walk(
+    location: Location, key: str, node: h5py.Group | h5py.Dataset, above: tuple[h5py.Group, ...] = ()
+) -> Iterator[tuple[str, Array]]:
     matlab_class = node.attrs.get("MATLAB_class")
     if "MATLAB_empty" in node.attrs:
         return
@@ -57,9 +76,11 @@ def _walk(location: Location, key: str, node: h5py.Group | h5py.Dataset) -> Iter
         values, rows = (node[name][:] if name in node else np.zeros(0, int) for name in ("data", "ir"))
         yield key, sparse.csc_array((values, rows, starts), shape=(int(node.attrs["MATLAB_sparse"]), len(starts) - 1))
     elif isinstance(node, h5py.Group):
+        path = (*above, node)
         for name in sorted(node, key=natural_order):
-            if not name.startswith("#"):  # MATLAB's own groups, which cells refer to.
-                yield from _walk(location, f"{key}/{name}", node[name])
+            # MATLAB keeps what cells refer to under '#'. A link may lead nowhere, or back to a group above.
+            if not name.startswith("#") and (member := _follow(node, name)) is not None and member not in path:
+                yield from _walk(location, f"{key}/{name}", member, path)
     elif matlab_class == b"cell":
         members = [node.file[reference] for reference in node[:].ravel()]
         if all(member.attrs.get("MATLAB_class") == b"char" for member in members):
@@ -70,8 +91,19 @@ def _walk(location: Location, key: str, node: h5py.Group | h5py.Dataset) -> Iter
     elif matlab_class == b"char":
         yield key, np.array(_lines(node))
     else:
-        array = HdfArray(location, node.name, node.shape or (), node.dtype)
+        # A link to another file is followed by its own path, since the data set's name is that in the other file.
+        array = HdfArray(location, node.name if matlab_class else key, node.shape or (), node.dtype)
         yield key, array.T if matlab_class else array  # MATLAB writes column by column.
+
+
+def _follow(group: h5py.Group, name: str) -> h5py.Group | h5py.Dataset | None:
+    try:
+        member = group[name]
+    except KeyError, RuntimeError:
+        if isinstance(group.get(name, getlink=True), h5py.HardLink):  # then the file is damaged
+            raise
+        return None
+    return None if isinstance(member, h5py.Datatype) else member
 
 
 def _lines(characters: h5py.Dataset) -> list[str]:

@@ -38,11 +38,7 @@ class NpyArray:
         else:
             spans = [(start * width, stop * width)]
         starts, stops = (self.offset + np.array(spans, np.int64).T * self.dtype.itemsize).tolist()
-        filesystem, path = self.location.filesystem()
-        data = b"".join(filesystem.cat_ranges([path] * len(spans), starts, stops, on_error="raise"))
-        if len(data) > (stop - start) * width * self.dtype.itemsize:
-            raise InputError(f"{self.location.origin}: its server does not answer range requests. Download it first.")
-        return np.frombuffer(data, self.dtype).reshape(
+        return np.frombuffer(self.location.read_ranges(starts, stops), self.dtype).reshape(
             stop - start, *self.shape[1:], order="F" if self.fortran else "C"
         )
 
