@@ -17,7 +17,7 @@ from dist_smmcl.encoders.protocol import Encoder, Output
 from dist_smmcl.errors import InputError
 from dist_smmcl.importing import IMPORTING
 from dist_smmcl.io.kinds import Kind
-from dist_smmcl.io.locations import Location, redact
+from dist_smmcl.io.locations import Location, Outage, redact
 from dist_smmcl.store import content_hash
 
 if TYPE_CHECKING:
@@ -105,8 +105,9 @@ def open_image(path: str, side: int | None = None) -> "Image":
 def _bytes_of(path: str) -> bytes:
     location = Location.of(path)
     try:
-        with location.open() as file:
-            return file.read()
+        return location.read_bytes()
+    except Outage:
+        raise
     except OSError as error:
         raise InputError(
             f"{location.origin}: the image cannot be opened ({error.strerror or type(error).__name__}). A relative "

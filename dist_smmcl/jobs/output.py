@@ -13,7 +13,7 @@ import pyarrow as pa
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.request import Request
 from dist_smmcl.io.locations import Location
-from dist_smmcl.io.output import write_table
+from dist_smmcl.io.output import copy_objects, write_table
 from dist_smmcl.io.replacing import check_output
 from dist_smmcl.runs.export import table_chunks
 from dist_smmcl.runs.record import Run
@@ -72,8 +72,7 @@ def _copy_aside(location: Location) -> Iterator[str]:
     aside = f"{folder}/.{name}.earlier-{uuid4().hex[:16]}"
     try:
         if not location.is_local:
-            if filesystem.exists(path):
-                filesystem.copy(path, aside, recursive=filesystem.isdir(path))
+            copy_objects(filesystem, path, aside)
         elif Path(path).is_dir():
             shutil.copytree(path, aside, copy_function=_link)
         elif Path(path).exists():
