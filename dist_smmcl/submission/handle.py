@@ -10,7 +10,13 @@ from dist_smmcl.errors import HeldBack, InputError
 from dist_smmcl.submission.ending import Ending
 
 POLL_S = 0.5
+LONGEST_OUTAGE_S = 300
+"""For so long, `follow` waits for a cluster that does not answer."""
 State = Literal["pending", "running", "succeeded", "held back", "failed", "cancelled"]
+
+
+class Unavailable(ConnectionError):
+    """The cluster does not answer now. It still has the job, and may answer later."""
 
 
 @dataclass(frozen=True)
@@ -58,14 +64,22 @@ class Job(ABC):
 
     def follow(self, timeout: float | None = None) -> Iterator[Status]:
         """Yield the status whenever it changes, until the job has finished."""
-        start, last = time.monotonic(), None
+        start = answered = time.monotonic()
+        last = None
         while True:
-            if (status := self.status()) != last:
-                yield (last := status)
-            if status.finished:
-                return
+            try:
+                status = self.status()
+            except Unavailable:
+                if time.monotonic() - answered > LONGEST_OUTAGE_S:
+                    raise
+            else:
+                if status != last:
+                    yield (last := status)
+                if status.finished:
+                    return
+                answered = time.monotonic()
             if timeout is not None and time.monotonic() - start > timeout:
-                raise TimeoutError(f"the job {self.id} goes on after {timeout:g} s. It is {status}")
+                raise TimeoutError(f"the job {self.id} goes on after {timeout:g} s. It is {last or 'out of reach'}")
             time.sleep(POLL_S)
 
     def result(self, timeout: float | None = None) -> str:

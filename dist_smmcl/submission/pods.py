@@ -25,7 +25,8 @@ class Pods(Struct, frozen=True, forbid_unknown_fields=True):
     ] = ""
     driver_memory: Annotated[str, Meta(title="SIZE", description="instead of what the memory plan asks for")] = ""
     retries: Annotated[
-        int, Meta(description="further attempts after a lost scheduler or an unreachable store", ge=0, le=100)
+        int,
+        Meta(description="further attempts after a lost scheduler or an outage", ge=0, le=100),
     ] = RETRIES
 
 

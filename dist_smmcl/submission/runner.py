@@ -33,7 +33,7 @@ def main() -> int:
     parser.add_argument("job", help="a job file's keys as JSON; with -, one line of standard input, whose end stops it")
     parser.add_argument("--ending", type=Path, required=True, help="the file that is told how the job ended")
     parser.add_argument("--workers", type=int, default=1, help="to wait for")
-    parser.add_argument("--retries", type=int, default=RETRIES, help="after a lost scheduler or an unreachable store")
+    parser.add_argument("--retries", type=int, default=RETRIES, help="after a lost scheduler or an outage")
     parser.add_argument("--submitted-by", default=version("dist-smmcl"), help="the submitter's version")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
@@ -89,6 +89,8 @@ def _attempt(request: Request, workers: int) -> str:
     # A DaskJob's pods start together, and a new node takes minutes.
     print(f"waiting for the scheduler and {workers} worker(s)...", file=sys.stderr, flush=True)
     with Client(os.environ["DASK_SCHEDULER_ADDRESS"], timeout=WORKER_WAIT_S) as client:
+        # An adaptive cluster starts a worker only for a task, and keeps its last one while that holds a result.
+        _demand = client.submit(bytes, 1, pure=False)
         with suppress(TimeoutError):  # the memory plan decides whether fewer will do
             client.wait_for_workers(workers, timeout=WORKER_WAIT_S)
         check_versions(client)

@@ -24,14 +24,15 @@ class ControlPlane:
     def kubeconfig(self, user):
         return str(self.folder / f"{user}.json")
 
-    def log_in(self, user, token):
-        cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": str(self.folder / "tls.crt")}
+    def log_in(self, user, token="", server="", **credentials):
+        server = server or f"https://127.0.0.1:{self.port}"
+        cluster = {"server": server, "certificate-authority": str(self.folder / "tls.crt")}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "test",
             "clusters": [{"name": "test", "cluster": cluster}],
-            "users": [{"name": user, "user": {"token": token}}],
+            "users": [{"name": user, "user": credentials or {"token": token}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": user, "namespace": NAMESPACE}}],
         }
         Path(self.kubeconfig(user)).write_text(json.dumps(config))

@@ -5,19 +5,23 @@ import os
 import re
 import shlex
 import shutil
+import ssl
 import sys
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from http.client import HTTPSConnection
 from pathlib import Path
 
 import kr8s
 import pytest
 import yaml
 
+from benchmarks.proxy import Answer, proxy_to
 from benchmarks.submit_servers import LOOPBACK, free_port, serving, wait_for
 from dist_smmcl import InputError
-from dist_smmcl.submission import attach, submit
+from dist_smmcl.submission import attach, handle, submit
+from dist_smmcl.submission import on_kubernetes as kubernetes
 from dist_smmcl.submission.portable import portable_request
 from tests.cases import ROOT
 from tests.submission.control_plane import PROGRAMS, control_plane
@@ -37,6 +41,37 @@ def plane(tmp_path_factory):
 @pytest.fixture
 def on_kubernetes(plane, options, tmp_path):
     return [*options, "--kubernetes", "--image", "example/smmcl:1", "--volume", f"data:{tmp_path}", "--secret", "s3"]
+
+
+@pytest.fixture
+def proxy(plane, monkeypatch):
+    """Reach the API server through a proxy, and make no pause before a repeat."""
+    trust = ssl.create_default_context(cafile=plane.folder / "tls.crt")
+    with proxy_to(lambda: HTTPSConnection("127.0.0.1", plane.port, context=trust)) as proxy:
+        user = proxy.url.rpartition(":")[2]
+        plane.log_in(user, "admin-token", proxy.url)
+        monkeypatch.setenv("KUBECONFIG", plane.kubeconfig(user))
+        monkeypatch.setattr(kubernetes, "PAUSES_S", (0, 0))
+        monkeypatch.setattr(handle, "POLL_S", 0)
+        yield proxy
+
+
+@pytest.fixture(scope="module")
+def succeeded(plane):
+    """The id of a job that succeeded, and whose pod has been cleaned up since."""
+    return ended_without_pod(plane, "Succeeded", "Successful")
+
+
+def ended_without_pod(plane, phase, job_status):
+    pods = {"image": "example/smmcl:1", "driver_memory": "1GiB", "volume": "data:/data"}
+    keys = {"views": "/data/x.npy", "labels": "/data/y.csv", "store": "/data/s.zarr"}
+    job = submit(**keys, workers=1, memory_limit="1GiB", kubernetes=pods).id
+    pods_of(plane, job, 3)
+    operator_says(plane, job, "ClusterCreated")
+    report(plane, f"{job}-runner", phase, {"terminated": {"exitCode": int(phase == "Failed")}})
+    operator_says(plane, job, job_status)
+    plane.kubectl("delete", "pod", f"{job}-runner")
+    return job
 
 
 def pods_of(plane, cluster, count):
@@ -139,6 +174,60 @@ def test_what_happens_to_the_runner_pod_is_told(plane, options, tmp_path):
     report(plane, f"{job.id}-runner", "Failed", {"terminated": {"exitCode": 137, "reason": "OOMKilled"}})
     with pytest.raises(OSError, match=r"OOMKilled.*--driver-memory"):
         job.result(timeout=60)
+
+
+def test_a_job_keeps_its_ending_when_its_pod_is_gone(plane, succeeded, cli):
+    assert cli("job", succeeded, "status", "--kubernetes").startswith("succeeded: ")
+    assert "pod is gone" in cli("job", succeeded, "result", "--kubernetes")
+    failed = ended_without_pod(plane, "Failed", "Failed")
+    assert "the job failed" in cli("job", failed, "result", "--kubernetes", status=1)
+
+
+@pytest.mark.parametrize("answer", [Answer(429, headers={"Retry-After": "0"}), Answer(503)])
+def test_every_call_outlasts_a_busy_server(succeeded, proxy, cli, answer):
+    proxy.answer = lambda request: answer if len(proxy.requests) % 2 else request.forward()
+    assert "succeeded" in cli("job", succeeded, "result", "--kubernetes")
+    proxy.answer = lambda request: answer
+    assert f"status {answer.status}" in cli("job", succeeded, "result", "--kubernetes", status=1)
+
+
+@pytest.mark.parametrize("answer", [None, Answer(503)])
+def test_waiting_outlasts_an_outage_but_not_for_ever(succeeded, proxy, monkeypatch, answer):
+    job = attach(succeeded, kubernetes=True)
+    proxy.answer = lambda request: answer if len(proxy.requests) < 20 else request.forward()
+    assert "succeeded" in job.result()
+    proxy.answer = lambda request: answer
+    with pytest.raises(TimeoutError, match="out of reach"):
+        job.result(timeout=0)
+    monkeypatch.setattr(handle, "LONGEST_OUTAGE_S", 0)
+    with pytest.raises(ConnectionError, match="API server"):
+        job.result()
+
+
+def test_a_job_is_created_and_deleted_once_though_the_answers_are_lost(plane, proxy, on_kubernetes, cli):
+    def lose_the_answer(request):
+        answer = request.forward()
+        return Answer(503) if request.method != "GET" and answer.status < 300 else answer
+
+    proxy.answer = lose_the_answer
+    job = cli("submit", *on_kubernetes)
+    cli("job", job, "cancel", "--kubernetes")
+    changes = [request.method for request in proxy.requests if request.method != "GET"]
+    assert changes[:4] == ["POST", "POST", "DELETE", "DELETE"]
+    wait_for(lambda: not plane.find("daskjobs", f"--field-selector=metadata.name={job}"))
+
+
+def test_a_login_that_expires_is_named(plane, succeeded, proxy, tmp_path, monkeypatch, cli):
+    (token := tmp_path / "token.json").write_text(json.dumps({"status": {"token": "admin-token"}}))
+    login = {"apiVersion": "client.authentication.k8s.io/v1", "command": "cat", "args": [str(token)]}
+    plane.log_in("plugin", server=proxy.url, exec=login)
+    monkeypatch.setenv("KUBECONFIG", plane.kubeconfig("plugin"))
+    job = attach(succeeded, kubernetes=True)
+    token.unlink()
+    proxy.answer = lambda request: Answer(401)
+    with pytest.raises(InputError, match=r"token\.json.*Log in again"):
+        job.result()
+    assert "Log in again" in cli("job", succeeded, "result", "--kubernetes", status=2)
 
 
 def test_cancelling_removes_the_pods(plane, on_kubernetes, cli):

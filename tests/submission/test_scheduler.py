@@ -8,15 +8,17 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask
 import psutil
 import pytest
-from distributed import Client, Security
+from distributed import Client, LocalCluster, Security
 
 from benchmarks.submit_servers import dask_cluster, dask_scheduler, dask_worker, free_port, listens, serving, wait_for
 from dist_smmcl import InputError
-from dist_smmcl.submission import attach, submit
+from dist_smmcl.submission import attach, runner, submit
+from dist_smmcl.submission.portable import portable_request
 from tests.cases import ROOT, local_cluster, run_command, seeded, write_seeds
 from tests.submission.conftest import TRUTH
 
@@ -173,3 +175,14 @@ def test_a_follower_hears_that_the_scheduler_is_lost(options, tmp_path):
         job = submit(**KEYS, scheduler=address)
     with job, pytest.raises(OSError, match="scheduler"):
         job.result(timeout=60)
+
+
+def test_the_runner_wakes_an_adaptive_cluster(options, monkeypatch):
+    """Only the checks of the cluster run. They would pass with no worker, so the job counts the workers."""
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, processes=False, protocol="tcp", **loopback) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="20ms")
+        monkeypatch.setenv("DASK_SCHEDULER_ADDRESS", cluster.scheduler_address)
+        monkeypatch.setattr(runner, "WORKER_WAIT_S", 60)
+        monkeypatch.setattr(runner, "run_request", lambda *_: SimpleNamespace(summary=len(cluster.scheduler.workers)))
+        assert runner._attempt(portable_request(None, KEYS), workers=1) == 1
