@@ -41,6 +41,18 @@ def write_page(html: str, target: str) -> None:
     _replace(target, lambda draft: draft.write_text(html, "utf-8"))
 
 
+def write_group(fill: Callable[..., object], target: str) -> None:
+    """Write the Zarr group that `fill` is given, as safely as a table."""
+    import zarr
+
+    def write(draft: Path) -> None:
+        fill(group := zarr.open_group(draft, mode="w-"))
+        group.attrs[_MARK] = sorted(group)
+
+    _check(target, (".zarr",))
+    _replace(target, write)
+
+
 def _check(target: str, suffixes: Collection[str]) -> None:
     location = Location.of(target)
     suffix = _suffix(location)
