@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+from scipy import sparse
 
 from dist_smmcl.api.conventions import new_rows
 from dist_smmcl.cluster.engine import Engine, open_local_engine
@@ -20,6 +21,7 @@ from dist_smmcl.io.frames import is_pandas
 from dist_smmcl.io.in_memory import index_of
 from dist_smmcl.io.locations import FrameArgument
 from dist_smmcl.jobs import label as job
+from dist_smmcl.jobs.graphs import read_graph
 from dist_smmcl.jobs.request import engine_for
 from dist_smmcl.jobs.workspace import open_reading_workspace, open_workspace
 from dist_smmcl.runs.batches import Batches
@@ -35,6 +37,8 @@ from dist_smmcl.runs.suspects import suspects_table
 from dist_smmcl.store import HELD, Store, store_failures
 
 if TYPE_CHECKING:
+    import dask.array as da
+    import dask.dataframe as dd
     import pandas as pd
 
     from dist_smmcl.runs.report import Report
@@ -92,6 +96,66 @@ class Result:
         """
         with store_failures(self.store):
             return _indexed(pa.Table.from_batches(table_chunks(self.run, min_precision)), self.index)
+
+    def to_dask(self, min_precision: float | None = None) -> "dd.DataFrame":
+        """Return the table of `to_frame` as a lazy Dask DataFrame, with a partition for each row block.
+
+        Parameters
+        ----------
+        min_precision : float, default=None
+            Adds the column `accepted`, which marks the rows that can be taken at this precision.
+
+        Returns
+        -------
+        table : dask.dataframe.DataFrame
+        """
+        from dist_smmcl.runs.lazy import lazy_table
+
+        with store_failures(self.store):
+            return lazy_table(self.run, self.store, min_precision, self.index)
+
+    def features(self) -> "da.Array":
+        """Return the space of the joint graph: the views side by side, scaled, reduced and weighted.
+
+        Returns
+        -------
+        features : dask.array.Array of shape (n_samples, n_columns)
+            It is lazy, and its rows are in input order.
+        """
+        from dist_smmcl.runs.lazy import lazy_features
+
+        return lazy_features(self.run, self.store)
+
+    def adjacency(self, name: str = "joint") -> sparse.csr_array:
+        """Return a graph's symmetric weights W.
+
+        Parameters
+        ----------
+        name : str, default="joint"
+            A view's name, or "joint" for the graph of all views.
+
+        Returns
+        -------
+        weights : scipy.sparse.csr_array of shape (n_samples, n_samples)
+            Rows and columns are in input order. Of identical rows one has the edges, and the others are tied to it.
+        """
+        return read_graph(self.run, self.store, name)
+
+    def laplacian(self, name: str = "joint") -> sparse.csr_array:
+        """Return a graph's Laplacian L = D − W, where W is its `adjacency` and D has the sums of W's rows.
+
+        Parameters
+        ----------
+        name : str, default="joint"
+            A view's name, or "joint" for the graph of all views.
+
+        Returns
+        -------
+        laplacian : scipy.sparse.csr_array of shape (n_samples, n_samples)
+            In float64, since rounding D to float32 could leave L with negative eigenvalues.
+        """
+        weights = self.adjacency(name).astype(float)
+        return sparse.diags_array(weights.sum(1), format="csr") - weights
 
     def predict(self, views: Any) -> "pd.DataFrame":
         """Label new rows without a job.

@@ -26,6 +26,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "show": {"action": "append", "metavar": "FILE[#COLUMNS]", "help": "columns to show beside each id; repeatable"},
     "count": {"type": int, "metavar": "N", "help": "rows to suggest (default: 100, or none with --audit)"},
     "audit": {"type": int, "metavar": "N", "help": "draw this many rows at random, to measure accuracy on"},
+    "graph": {"metavar": "joint|VIEW", "help": "write this graph instead, as a .zarr group with a CSR matrix"},
     "keep": {"type": int, "metavar": "N", "required": True, "help": "how many of the latest runs stay"},
 }
 
@@ -49,7 +50,13 @@ def _command(name: str, purpose: str, out: str, own: tuple[str, ...], fields: tu
 _TABLE = ".csv, .tsv, .parquet or .zarr"
 COMMANDS = [
     _command("status", "list a store's runs and live jobs", "", ()),
-    _command("export", "write a run's labels", f"the labels, as {_TABLE}", ("run",), ("min_precision",)),
+    _command(
+        "export",
+        "write a run's labels, or one of its graphs",
+        f"the labels, as {_TABLE}",
+        ("run", "graph"),
+        ("min_precision", *PLACEMENT),
+    ),
     _command("report", "write a run's report", "an .html file", ("run", "show"), PLACEMENT),
     Command(
         "suggest",

@@ -1,6 +1,7 @@
 """A run as a table, one row per input row, in input order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ import pyarrow as pa
 
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.io import arrow
+from dist_smmcl.learners.scores import Scores
 from dist_smmcl.runs.acceptance import accepted_rows
 from dist_smmcl.runs.record import Run
 from dist_smmcl.runs.rows import Rows
+from dist_smmcl.store import Ref
 
 TOP_CLASSES = 3
 CHUNK_ROWS = 1 << 18
@@ -21,33 +24,55 @@ def table_chunks(run: Run, min_precision: float | None = None) -> Iterator[pa.Re
 
     A run with priors also has `guess` and `overruled`.
     """
-    rows, views = Rows(run), list(run.dataset.view_weights())
+    rows, chunks = Rows(run), spans([*range(0, run.dataset.size, CHUNK_ROWS), run.dataset.size])
+    values = np.concatenate([block_values(*block) for block in blocks_of(run)])
+    views = list(run.dataset.view_weights())
+    for chunk, columns in zip(chunks, row_columns(rows, chunks, min_precision), strict=True):
+        yield table_chunk(values.take(rows.positions[chunk], axis=0), columns, rows.names, views)
+
+
+def blocks_of(run: Run) -> list[tuple[Scores, Ref | None]]:
+    """Return what the table takes from each block: its scores, and any weights of views."""
+    return list(zip_longest(run.scores, run.view_weights))
+
+
+def block_values(scores: Scores, weights: Ref | None) -> np.ndarray:
+    """Return each position's likeliest classes, their probabilities and the views' weights, side by side."""
+    parts = [scores.classes.get()[:, :TOP_CLASSES], scores.probabilities.get()[:, :TOP_CLASSES]]
+    return np.hstack(parts if weights is None else [*parts, weights.get()], dtype=np.float32)
+
+
+def row_columns(rows: Rows, chunks: Sequence[slice], min_precision: float | None) -> Iterator[dict[str, Any]]:
+    """Yield, for each chunk of rows, the columns that come from the run's whole vectors."""
+    run = rows.run
     accepted = None if min_precision is None else rows.is_seed | accepted_rows(rows, min_precision)
-    classes = np.concatenate([block.classes.get()[:, :TOP_CLASSES].copy() for block in run.scores])
-    probabilities = np.concatenate([block.probabilities.get()[:, :TOP_CLASSES].copy() for block in run.scores])
-    weights = np.concatenate([block.get() for block in run.view_weights]) if views else np.zeros((run.dataset.size, 0))
     rounds = run.rounds.get()
     audit = np.zeros(run.dataset.size, bool)
     audit[run.audit.get()] = True
-
-    for chunk in spans([*range(0, run.dataset.size, CHUNK_ROWS), run.dataset.size]):
+    for chunk in chunks:
         at = rows.positions[chunk]
-        first, others = label_columns(classes[at], probabilities[at], rows.names)
         columns = {
-            "id": rows.ids_of(chunk),
-            **first,
+            "id": pa.concat_arrays([rows.ids_of(chunk)]),  # a copy, since a slice is pickled with all the other ids
             "status": rows.statuses_of(chunk),
             "round": arrow.unless(rounds[at], rounds[at] < 0),
             "support": rows.support[chunk],
-            **others,
+            "audit": audit[at],
         }
-        columns |= {f"weight_{name}": column.round(3) for name, column in zip(views, weights[at].T, strict=True)}
-        columns["audit"] = audit[at]
         if run.priors:
             columns |= {"guess": rows.names_of(rows.guesses[chunk]), "overruled": rows.overruled[chunk]}
         if accepted is not None:
             columns["accepted"] = accepted[chunk]
-        yield arrow.record_batch(columns)
+        yield columns
+
+
+def table_chunk(values: np.ndarray, columns: dict[str, Any], names: pa.Array, views: Sequence[str]) -> pa.RecordBatch:
+    """Return some rows of the table, from their `block_values` and their `row_columns`."""
+    top = (values.shape[1] - len(views)) // 2
+    classes, probabilities, weights = np.hsplit(values, [top, 2 * top])
+    first, others = label_columns(classes.astype(np.int16), probabilities, names)
+    shares = {f"weight_{name}": column.round(3) for name, column in zip(views, weights.T, strict=True)}
+    state = {name: columns[name] for name in ("status", "round", "support")}
+    return arrow.record_batch({"id": columns["id"]} | first | state | others | shares | columns)
 
 
 def label_columns(
