@@ -1,6 +1,6 @@
-"""Time dist-smmcl and the peer as whole processes, one after the other, on folders in the layout of make_data.py.
+"""Time dist-smmcl and its peers as whole processes, one after the other, on folders in the layout of make_data.py.
 
-Prints seconds, the speed-up over the peer, peak memory, accuracy on unlabelled rows, and seconds by stage.
+Prints seconds, the speed-up over the first job, peak memory, accuracy on unlabelled rows, and seconds by stage.
 """
 
 import argparse
@@ -19,10 +19,14 @@ import psutil
 
 from benchmarks.make_data import make_data
 
+NEW_SEEDS = 100
+PEERS = "faiss", "probe"
 JOBS = {
+    "lgc": ["--method", "lgc"],
     "laplace": ["--method", "laplace"],
     "default": [],
-    "new-seeds": [],
+    "stored": [],
+    "more-seeds": [],
     "paper": ["--preset", "paper"],
     "1-worker": ["--workers", "1"],
     "2-workers": ["--workers", "2"],
@@ -55,16 +59,19 @@ def run_job(job: str, folder: Path, scratch: Path, peer: Path) -> tuple[float, f
         with view.open("rb") as file:
             while file.read(1 << 24):
                 pass
-    if job == "peer":
-        *figures, output = measure([sys.executable, peer, folder])
-        report = json.loads(output)
-        return *figures, report["accuracy"], f"graph {report['graph_s']:.1f}, propagate {report['propagate_s']:.1f}"
+    if job in PEERS:
+        *figures, output = measure([sys.executable, peer, folder, job])
+        return *figures, json.loads(output)["accuracy"], ""
 
-    seeds, store, out = folder / "seeds.csv", scratch / f"{job}.zarr", scratch / "labels.csv"
-    if job == "new-seeds":
-        pd.read_csv(seeds).sample(frac=0.95, random_state=0).to_csv(scratch / "seeds.csv", index=False)
-        seeds, store = scratch / "seeds.csv", scratch / "default.zarr"
-    options = [*(f"--view={view}" for view in views), "--labels", seeds, "--store", store, "--out", out, *JOBS[job]]
+    seeds, out = folder / "seeds.csv", scratch / "labels.csv"
+    options = [*(f"--view={view}" for view in views), *JOBS[job]]
+    if job == "stored":  # all but a few seeds, which the next job adds
+        table = pd.read_csv(seeds)
+        seeds = scratch / "seeds.csv"
+        table.drop(table.sample(min(NEW_SEEDS, len(table) // 10), random_state=0).index).to_csv(seeds, index=False)
+    if job in ("stored", "more-seeds"):
+        options += ["--store", scratch / "s.zarr"]
+    options += ["--labels", seeds, "--out", out]
     *figures, output = measure([sys.executable, "-m", "dist_smmcl", "label", "--quiet", *options])
     table = pd.read_csv(out, usecols=["label", "status"])
     right = (table.label == np.load(folder / "truth.npy"))[table.status != "seed"]
@@ -75,9 +82,8 @@ def run_job(job: str, folder: Path, scratch: Path, peer: Path) -> tuple[float, f
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument(
-        "--jobs", nargs="+", choices=["peer", *JOBS], default=["peer", "laplace", "default", "new-seeds"]
-    )
+    usual = ["faiss", "lgc", "default", "stored", "more-seeds", "probe"]
+    parser.add_argument("--jobs", nargs="+", choices=[*PEERS, *JOBS], default=usual)
     parser.add_argument("--peer", type=Path, default=Path(__file__).with_name("peer.py"), help="another peer script")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:  # a small run of each job fills Numba's caches
@@ -85,16 +91,15 @@ def main() -> None:
         for job in arguments.jobs:
             run_job(job, Path(name), Path(name), arguments.peer)
     for folder in arguments.folders:
-        print(f"\n{folder.name:16}{'seconds':>9}{'vs peer':>9}{'GiB':>7}{'worker':>7}{'accuracy':>10}")
-        peer_seconds = np.nan
+        print(f"\n{folder.name:16}{'seconds':>9}{'speed-up':>9}{'GiB':>7}{'worker':>7}{'accuracy':>10}")
+        first_seconds = 0.0
         with tempfile.TemporaryDirectory() as name:
             for job in arguments.jobs:
                 seconds, peak, worker_peak, accuracy, stages = run_job(job, folder, Path(name), arguments.peer)
-                peer_seconds = seconds if job == "peer" else peer_seconds
-                print(
-                    f"{job:16}{seconds:9.1f}{peer_seconds / seconds:8.1f}x{peak:7.2f}{worker_peak:7.2f}{accuracy:10.1f}"
-                )
-                print(f"    {stages}", flush=True)
+                first_seconds = first_seconds or seconds
+                speed_up = first_seconds / seconds
+                print(f"{job:16}{seconds:9.1f}{speed_up:8.1f}x{peak:7.2f}{worker_peak:7.2f}{accuracy:10.1f}")
+                print(f"    {stages}\n" if stages else "", end="", flush=True)
 
 
 if __name__ == "__main__":
