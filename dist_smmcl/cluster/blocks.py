@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dist_smmcl.cluster.memory import WORTH_RELEASING, release_freed
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.linalg.grouping import group_by, intervals
 from dist_smmcl.store.parcels import Parcel, put_parcels
@@ -67,6 +68,8 @@ def exchange[T](
             for array, part in zip(arrays, piece[1:], strict=True):
                 array[rows] = part
             piece.clear()
+        if sum(array.nbytes for array in arrays) > WORTH_RELEASING:
+            release_freed()
         return receive(block, keys[order], *arrays)
 
     with work.scratch() as scratch:

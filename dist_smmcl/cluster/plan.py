@@ -8,8 +8,8 @@ from dist_smmcl.errors import InputError
 from dist_smmcl.linalg.simd import SIMD_WIDTH
 
 GIB = 2**30
-RUNTIME = 350 * 2**20
-"""An idle worker with its libraries loaded."""
+RUNTIME = 400 * 2**20
+"""An idle worker with its libraries loaded, and what Numba keeps if it had to compile."""
 BUFFERS = 200 * 2**20
 """Input buffers and fitted models."""
 USABLE = 0.8
@@ -99,8 +99,8 @@ class Plan:
     def describe(self) -> str:
         placement = f"solves with rows sharded over at least {self.fewest_shards} workers; " if self.sharded else ""
         return (
-            f"{self.blocks} row blocks; {placement}at most {self.worker_bytes / GIB:.1f} GiB per worker "
-            f"and {self.driver_bytes / GIB:.1f} GiB on the driver"
+            f"{self.blocks} row blocks; {placement}at most {_gib(self.worker_bytes)} GiB per worker "
+            f"and {_gib(self.driver_bytes)} GiB on the driver"
         )
 
 
@@ -136,9 +136,7 @@ def make_plan(shape: Shape, capacity: Capacity, shard_rows: bool = False) -> Pla
                 return Plan(shape.blocks, threads, slots, shards, in_memory, cache, peak, driver, spare)
 
     def worker_for(shards: int, extra: int = 0) -> str:
-        return (
-            f"{ceil((RUNTIME + extra + max(shape.block_task, shape.solve_task(shards))) / USABLE / GIB * 10) / 10} GiB"
-        )
+        return f"{_gib((RUNTIME + extra + max(shape.block_task, shape.solve_task(shards))) / USABLE)} GiB"
 
     enough = next((n for n in range(1, shape.blocks) if shape.solve_task(n) <= shape.block_task), shape.blocks)
     raise InputError(
@@ -147,3 +145,8 @@ def make_plan(shape: Shape, capacity: Capacity, shard_rows: bool = False) -> Pla
         + (f", or {enough} of {worker_for(enough)} each" if enough > 1 else "")
         + ". A smaller `block_rows` or `dimensions` also saves memory."
     )
+
+
+def _gib(size: float) -> float:
+    """Round up, since these are bounds."""
+    return ceil(size / GIB * 10) / 10

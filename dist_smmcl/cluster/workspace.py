@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from uuid import uuid4
 
 from dist_smmcl.cluster.engine import Engine
+from dist_smmcl.cluster.memory import release_freed
 from dist_smmcl.cluster.plan import Plan
 from dist_smmcl.cluster.usage import StageUsage
 from dist_smmcl.store import SCRATCH, ArrayWriter, Store, cache, commit_path
@@ -102,6 +103,7 @@ class Workspace:
         finally:
             self._charge()
             self._open.pop()
+        release_freed()
         self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
 
     @contextmanager
