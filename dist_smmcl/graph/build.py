@@ -15,6 +15,7 @@ from dist_smmcl.graph.distances import closest, neighbour_distances
 from dist_smmcl.graph.laplacian import combine
 from dist_smmcl.graph.mending import mend_neighbours
 from dist_smmcl.graph.neighbours import Neighbours, find_neighbours
+from dist_smmcl.graph.visits import put_lists
 from dist_smmcl.graph.weights import adaptive_weights, fit_bandwidths, gaussian_weights
 from dist_smmcl.store import ArrayWriter, Ref, fingerprint
 
@@ -84,16 +85,22 @@ class GraphBuilder:
         columns, k, decay = self._columns(view), self.settings.n_neighbors, self.recipe.decay
 
         def build(writer: ArrayWriter) -> Adjacency:
-            present = writer.put(self._present(view))
+            def listed(block: int) -> np.ndarray:
+                ids = neighbours.ids[block].get()
+                if present is None:
+                    return ids
+                has = present.get()
+                return np.where(has[ids] & has[bounds[block] : bounds[block + 1], None], ids, -1)
 
             def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
-                ids, has = neighbours.ids[block].get(), present.get()
-                ids = np.where(has[ids] & has[bounds[block] : bounds[block + 1], None], ids, -1)
-                metric = columns.start, np.ones(columns.stop - columns.start)
-                ids, squared = closest(ids, neighbour_distances(features, bounds, block, ids, metric), k)
+                ids, squared = closest(listed(block), distances[block].get(), k)
                 return ids, gaussian_weights(squared, decay)
 
-            return graph_of(self.work, self._name(view), weigh, bounds, Quality("reranked"), writer)
+            with self.work.scratch() as scratch:
+                has_view, metric = self._present(view), (columns.start, np.ones(columns.stop - columns.start))
+                present = None if has_view.all() else scratch.put(has_view)
+                distances = neighbour_distances(self.work, features, bounds, listed, metric, scratch)
+                return graph_of(self.work, self._name(view), weigh, bounds, Quality("reranked"), writer)
 
         return self._stage(f"graph {self._name(view)}", fingerprint(self._key(None, count), view), Adjacency, build)
 
@@ -125,12 +132,15 @@ class GraphBuilder:
         metric = columns.start, fit_bandwidths(sample[:, 0], sample[:, 1:], self.recipe)
         floor = self.recipe.adaptive_floor
 
-        def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
-            ids = neighbours.ids[block].get()[:, :k]
-            scaled = neighbour_distances(features, bounds, block, ids, metric)
-            return ids, adaptive_weights(scaled, neighbours.squared[block].get()[:, :k], floor)
+        def listed(block: int) -> np.ndarray:
+            return neighbours.ids[block].get()[:, :k]
 
-        return graph_of(work, self._name(view), weigh, bounds, neighbours.quality, writer)
+        def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
+            return listed(block), adaptive_weights(scaled[block].get(), neighbours.squared[block].get()[:, :k], floor)
+
+        with work.scratch() as scratch:
+            scaled = neighbour_distances(work, features, bounds, listed, metric, scratch)
+            return graph_of(work, self._name(view), weigh, bounds, neighbours.quality, writer)
 
     def _stage[T](self, name: str, key: str, record_type: type[T], build: Callable[[ArrayWriter], T]) -> T:
         if (record_type, key) not in self._built:
@@ -187,13 +197,13 @@ def _by_position(
 ) -> Neighbours:
     """Move neighbour lists from the blocks of an index to those of the data set."""
 
-    def receive(block: int, rows: np.ndarray, *arrays: np.ndarray) -> list[Ref]:
-        refs = []
+    def receive(block: int, rows: np.ndarray, *arrays: np.ndarray) -> tuple[Ref, Ref]:
+        lists = []
         for array, padding in zip(arrays, (-1, np.inf), strict=True):
             full = np.full((bounds[block + 1] - bounds[block], array.shape[1]), padding, array.dtype)
             full[rows - bounds[block]] = array
-            refs.append(writer.put(full))
-        return refs
+            lists.append(full)
+        return put_lists(writer, block, *lists)
 
     senders = zip(index.rows, found.ids, found.squared, strict=True)
     ids, squared = zip(*exchange(work, senders, lambda refs: [ref.get() for ref in refs], bounds, receive), strict=True)

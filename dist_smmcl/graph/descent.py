@@ -8,6 +8,7 @@ import numpy as np
 
 from dist_smmcl.dataset.cells import Index
 from dist_smmcl.errors import InputError
+from dist_smmcl.graph.visits import by_kind, put_lists
 from dist_smmcl.importing import IMPORTING
 from dist_smmcl.store import ArrayWriter, Ref
 
@@ -55,4 +56,5 @@ def descent_neighbours(
     squared = np.take_along_axis(squared, order, 1)
     ids = np.where(np.isfinite(squared), np.take_along_axis(ids, order, 1), -1).astype(np.int32)
     cuts = np.cumsum([len(block) for block in blocks])[:-1]
-    return [writer.put(part) for part in np.split(ids, cuts)], [writer.put(part) for part in np.split(squared, cuts)]
+    parts = enumerate(zip(np.split(ids, cuts), np.split(squared, cuts), strict=True))
+    return by_kind([put_lists(writer, block, *lists) for block, lists in parts])

@@ -13,7 +13,8 @@ from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.recipe import AppendRecipe
 from dist_smmcl.dataset.cells import Index
 from dist_smmcl.dataset.record import Dataset
-from dist_smmcl.graph.neighbours import Neighbours, probe_cells, twin_distance
+from dist_smmcl.graph.neighbours import Neighbours, twin_distance
+from dist_smmcl.graph.visits import probe_cells, put_lists
 from dist_smmcl.linalg.nearest import Nearest
 from dist_smmcl.store import ArrayWriter, Ref
 
@@ -80,7 +81,7 @@ def mend_neighbours(
             ids[~stands.get()[start:stop]] = -1
             squared[ids < 0] = np.inf
             _insert(ids, squared, rows - start, others, distances)
-            return writer.put(ids), writer.put(squared)
+            return put_lists(writer, block, ids, squared)
 
         wanted = np.flatnonzero(searched).astype(np.int32)
         shares = np.array_split(wanted, len(wanted) // int(np.diff(bounds).max()) + 1)

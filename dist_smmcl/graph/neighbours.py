@@ -7,15 +7,15 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from dist_smmcl.cluster.blocks import take
+from dist_smmcl.cluster.blocks import by_block, take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.recipe import GraphRecipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.adjacency import Quality
 from dist_smmcl.dataset.cells import Index
 from dist_smmcl.graph.descent import MOST_VALUES, descent_neighbours, refuse_too_large
-from dist_smmcl.linalg.grouping import group_by
-from dist_smmcl.linalg.nearest import Nearest, nearest
+from dist_smmcl.graph.visits import search_all, search_cells
+from dist_smmcl.linalg.nearest import LIKELY, Nearest, nearest
 from dist_smmcl.store import ArrayWriter, Ref
 
 DEPTH = 4
@@ -29,7 +29,7 @@ class Neighbours(Struct, frozen=True):
     squared: list[Ref]
     quality: Quality
     probes: int = 0
-    """The cells that each row was compared with; 0 if no fewer than all would do."""
+    """The cells that a new row must be compared with to find as much; 0 if no fewer than all would do."""
     mended: int = 0
     """The rows that have come, changed or gone since the last full search."""
 
@@ -37,65 +37,49 @@ class Neighbours(Struct, frozen=True):
 def find_neighbours(work: Workspace, index: Index, count: int, settings: Settings, writer: ArrayWriter) -> Neighbours:
     """Return `count` neighbours per row of the index. Their quality is judged on the first `n_neighbors`.
 
-    The search probes as many cells as the recall needs; where that is costly, only as many as the stretch needs.
+    The search visits as many cells as the recall needs; where that is costly, only as many as the stretch needs.
     """
     recipe = settings.recipe.graph
     cells, width = index.centroids.get().shape
-    bounds = np.cumsum([0, *(len(ref.get()) for ref in index.cells)]).tolist()
+    sizes, held = zip(*work.map(lambda ref: (len(ref.get()), np.unique(ref.get())), index.cells), strict=True)
+    bounds, twin = np.cumsum([0, *sizes]).tolist(), twin_distance(index)
     few = recipe.candidates if settings.search == "auto" else recipe.descent_widths[0] * count
     if settings.exact_search or bounds[-1] <= few:
-        return Neighbours(*_search(work, index, count, cells, writer), Quality("exact"))
+        return Neighbours(*search_all(work, index, count, twin, writer), Quality("exact"))
 
     rng = np.random.default_rng(settings.random_state)
     sample = rng.choice(bounds[-1], min(recipe.recall_rows, bounds[-1]), replace=False)
-    true_squared, probes = _exact_on_sample(work, index, bounds, sample, settings)
+    true_squared, visits = _exact_on_sample(work, index, bounds, sample, settings)
 
     def judged(method: Literal["cells", "pynndescent"], ids: list[Ref], squared: list[Ref]) -> Neighbours:
         found = take(work, lambda block: squared[block].get(), bounds, sample)
         quality = measure(method, found[:, : settings.n_neighbors], true_squared)
-        return Neighbours(ids, squared, quality, probes)
+        return Neighbours(ids, squared, quality, 2 * visits - 1)
 
     widths: tuple[int, ...] = ()
     if settings.search == "pynndescent":
         widths = recipe.descent_widths
         refuse_too_large(bounds[-1], width, widths[-1] * count, work.engine.capacity.memory)
     elif settings.search == "auto" and bounds[-1] * width <= MOST_VALUES:
-        costly = probes > recipe.descent_pays * affordable_probes(index, bounds[-1], recipe)
+        costly = visits > recipe.descent_pays * affordable_probes(index, bounds[-1], recipe)
         widths = recipe.descent_widths[:1] if costly else ()
     for factor in widths:
         descend = partial(descent_neighbours, index, count, factor * count, settings.random_state, writer)
         if (found := judged("pynndescent", *work.call(descend))).quality.suffices(settings):
             return found
-    while True:
-        found = judged("cells", *_search(work, index, count, probes, writer))
-        if found.quality.suffices(settings) or probes >= cells:
+    deviations = LIKELY
+    while 2 * visits <= cells:
+        found = judged("cells", *search_cells(work, index, held, count, visits, twin, deviations, writer))
+        if found.quality.suffices(settings):
             return found
-        probes *= 2
+        visits, deviations = 2 * visits, np.inf  # the sample foretold better, so the short codes may be to blame
+    visits = cells
+    return judged("cells", *search_all(work, index, count, twin, writer))
 
 
 def affordable_probes(index: Index, rows: int, recipe: GraphRecipe) -> int:
     """Return the number of cells that hold as many of the index's `rows` as are cheap to compare a row with."""
     return max(recipe.candidates * len(index.centroids.get()) // rows, recipe.fewest_probes)
-
-
-def probe_cells(found: Nearest, index: Index, probes: int, first_block: int = 0) -> None:
-    """Offer each of `found`'s queries the points in its `probes` nearest cells, reading one block at a time."""
-    centroids = index.centroids.get()
-    if probes < len(centroids):
-        order, starts = group_by(nearest(found.queries, centroids, probes).ravel(), len(centroids))
-        visitors = np.split(order // probes, starts[1:-1])
-    else:
-        visitors = [np.arange(len(found.queries))] * len(centroids)
-    for block in np.roll(np.arange(len(index.points)), -first_block):
-        cells = index.cells[block].get()
-        order, starts = group_by(cells, len(centroids))
-        if visited := [cell for cell in np.flatnonzero(np.diff(starts)) if len(visitors[cell])]:
-            points, rows = index.points[block].get(), index.rows[block].get()
-            if (cells[1:] < cells[:-1]).any():  # a block of several appended batches
-                points, rows = points[order], rows[order]
-            for cell in visited:
-                members = slice(starts[cell], starts[cell + 1])
-                found.offer(points[members], rows[members], visitors[cell])
 
 
 def measure(method: Literal["cells", "pynndescent"], found: np.ndarray, true: np.ndarray) -> Quality:
@@ -116,42 +100,53 @@ def twin_distance(index: Index) -> float:
 def _exact_on_sample(
     work: Workspace, index: Index, bounds: list[int], sample: np.ndarray, settings: Settings
 ) -> tuple[np.ndarray, int]:
-    """Return the sampled rows' exact squared distances, and the number of cells to probe."""
+    """Return the sampled rows' exact squared distances, and the number of cells that each row must visit."""
     queries = take(work, lambda block: index.points[block].get(), bounds, sample)
-    recipe = settings.recipe.graph
+    recipe, centroids = settings.recipe.graph, index.centroids.get()
     count, twin = settings.n_neighbors, twin_distance(index)
 
     def exact(block: int) -> tuple[np.ndarray, np.ndarray]:
         points = index.points[block].get()
         found = Nearest(queries, DEPTH * count, sample, twin).offer(points, bounds[block] + np.arange(len(points)))
-        return index.cells[block].get()[np.maximum(found.ids - bounds[block], 0)], found.squared
+        return found.ids, found.squared
 
-    cells, squared = (np.hstack(parts) for parts in zip(*work.map(exact, range(len(index.points))), strict=True))
-    # Each block kept a twin of its own, and a search keeps only one.
-    best = np.argsort(squared, axis=1, kind="stable")
-    cells, squared = np.take_along_axis(cells, best, 1), np.take_along_axis(squared, best, 1)
-    squared[:, 1:][squared[:, 1:] <= twin] = np.inf
-    true, centroids = np.sort(squared, 1)[:, :count], index.centroids.get()
-    order = np.argsort((centroids * centroids).sum(1) - 2 * queries @ centroids.T, axis=1)
-    ranks = np.take_along_axis(np.argsort(order, axis=1), cells, 1)
+    found = Nearest(queries, DEPTH * count, sample, twin)
+    for ids, squared in work.map(exact, range(len(index.points))):
+        found.merge(np.nonzero(ids >= 0)[0], ids[ids >= 0], squared[ids >= 0])
+    squared, own_cells = found.squared, nearest(queries, centroids)[:, 0]
+
+    def meeting(block: int, askers: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return how many cells either row of a pair must visit before it comes to that of the other."""
+        centroids = index.centroids.get()
+        forth = _cell_ranks(queries, centroids, askers, index.cells[block].get()[rows])
+        points = index.points[block].get()[rows[forth > 1]]
+        back = _cell_ranks(points, centroids, np.arange(len(points)), own_cells[askers[forth > 1]])
+        forth[forth > 1] = np.minimum(forth[forth > 1], back)
+        return forth
+
+    ranks, parts = np.zeros(squared.shape, int), by_block(found.ids.ravel(), bounds)
+    rows = [found.ids.ravel()[part] - start for part, start in zip(parts, bounds, strict=False)]
+    askers = [part // (DEPTH * count) for part in parts]
+    ranks.flat[np.concatenate(parts)] = np.concatenate(work.map(meeting, range(len(parts)), askers, rows))
+    true = squared[:, :count]
     beyond = np.where(np.isfinite(squared), squared, 0).max(1, keepdims=True)
+    affordable = _visits(affordable_probes(index, bounds[-1], recipe))
 
-    def enough(probes: int) -> bool:
-        quality = measure("cells", np.sort(np.where(ranks < probes, squared, beyond), 1)[:, :count], true)
-        near_enough = probes >= affordable_probes(index, bounds[-1], recipe) and quality.stretch < settings.stretch
+    def enough(visits: int) -> bool:
+        quality = measure("cells", np.sort(np.where(ranks < visits, squared, beyond), 1)[:, :count], true)
+        near_enough = visits >= affordable and quality.stretch < settings.stretch
         return near_enough or quality.recall >= min(settings.recall + recipe.recall_margin, 1)
 
-    return true, bisect_left(range(len(centroids)), True, lo=min(recipe.fewest_probes, len(centroids)), key=enough)
+    fewest = min(_visits(recipe.fewest_probes), len(centroids))
+    return true, bisect_left(range(len(centroids)), True, lo=fewest, key=enough)
 
 
-def _search(work: Workspace, index: Index, count: int, probes: int, writer: ArrayWriter) -> tuple[list[Ref], list[Ref]]:
-    twin = twin_distance(index)
+def _cell_ranks(points: np.ndarray, centroids: np.ndarray, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Return how many centroids are nearer to `points[rows[i]]` than that of `cells[i]`."""
+    scores = (centroids * centroids).sum(1) - 2 * points @ centroids.T
+    return (scores[rows] < scores[rows, cells][:, None]).sum(1)
 
-    def search_block(block: int) -> tuple[Ref, Ref]:
-        found = Nearest(index.points[block].get(), count, index.rows[block].get(), twin)
-        # Its own block comes first, so that a row soon has neighbours that most later candidates cannot beat.
-        probe_cells(found, index, probes, first_block=block)
-        return writer.put(found.ids), writer.put(found.squared)
 
-    ids, squared = zip(*work.map(search_block, range(len(index.points))), strict=True)
-    return list(ids), list(squared)
+def _visits(probes: int) -> int:
+    """Return the visits that find as much as so many probes: but for its own cell, a row is visited as it visits."""
+    return probes // 2 + 1

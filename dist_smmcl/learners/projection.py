@@ -50,13 +50,14 @@ def projected_geometry(
     bounds, count, decay = dataset.bounds, problem.settings.n_neighbors, problem.recipe.graph.decay
 
     def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
-        ids = neighbours.ids[block].get()
-        along = neighbour_distances(projected, bounds, block, ids, (0, np.ones(projection.shape[1])))
-        ids, squared = closest(ids, (1 - recipe.share) * neighbours.squared[block].get() + along, count)
+        squared = (1 - recipe.share) * neighbours.squared[block].get() + along[block].get()
+        ids, squared = closest(neighbours.ids[block].get(), squared, count)
         return ids, gaussian_weights(squared, decay)
 
     with work.scratch() as scratch:
         projected = work.map(lambda block: scratch.put(block.get() @ projection), dataset.features)
+        metric = 0, np.ones(projection.shape[1])
+        along = neighbour_distances(work, projected, bounds, lambda block: neighbours.ids[block].get(), metric, scratch)
         reranked = graph_of(work, "projected", weigh, bounds, neighbours.quality, writer)
     return Geometry(combine(work, [reranked, *dataset.given], writer), Metric(projection, 1 - recipe.share))
 

@@ -4,7 +4,6 @@ Numba vectorises long loops but keeps a short accumulator in memory, which makes
 several times slower. LLVM maps this type to whatever vector width the processor has.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic as typed_intrinsic
-from numba.extending import models, overload, register_model
+from numba.extending import models, overload, register_jitable, register_model
 
 SIMD_WIDTH = 16
 CACHE_LINE = 64
@@ -23,12 +22,12 @@ intrinsic: Callable[[Callable], Any] = (
 )
 
 
-def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Return an empty array that starts a cache line. A vector that straddles two takes twice as long to load."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
+@register_jitable
+def aligned(size: int | np.intp, dtype: Any) -> np.ndarray:
+    """Return zeros that start a cache line. A vector that straddles two takes twice as long to load."""
+    raw = np.zeros(size + CACHE_LINE, dtype)
+    start = (CACHE_LINE - np.intp(raw.ctypes.data) % CACHE_LINE) // raw.itemsize
+    return raw[start : start + size]
 
 
 class _Vector(types.Type):
@@ -118,8 +117,14 @@ def below(_: Any, value: Any, limit: Any) -> Any:
 
 
 @intrinsic
-def count_ones(_: Any, bits: Any) -> Any:
-    return bits(bits), lambda _, builder, __, args: builder.ctpop(args[0])
+def any_equal(_: Any, left: Any, right: Any) -> Any:
+    """Return whether two vectors of integers agree in some lane."""
+
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        lanes = builder.bitcast(builder.icmp_signed("==", *args), ir.IntType(SIMD_WIDTH))
+        return builder.icmp_unsigned("!=", lanes, lanes.type(0))
+
+    return types.boolean(left, left), build
 
 
 @intrinsic
@@ -139,6 +144,34 @@ def minimum(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def where_below(_: Any, value: Any, limit: Any, chosen: Any, otherwise: Any) -> Any:
+    """Return the lanes of `chosen` where `value` is less than `limit`, and elsewhere those of `otherwise`."""
+
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return builder.select(builder.fcmp_ordered("<", *args[:2]), *args[2:])
+
+    return chosen(value, value, chosen, chosen), build
+
+
+@intrinsic
+def rounded(_: Any, value: Any) -> Any:
+    """Return the nearest whole numbers."""
+    return value(value), lambda _, builder, __, args: _by_name(builder, "rint", args[0])
+
+
+@intrinsic
+def store_bytes(_: Any, array: Any, start: Any, value: Any) -> Any:
+    """Write whole numbers to a C-contiguous array of int8, as `store` does."""
+
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        whole = builder.fptosi(args[2], ir.VectorType(cgutils.int32_t, SIMD_WIDTH))
+        narrow = builder.trunc(whole, ir.VectorType(cgutils.int8_t, SIMD_WIDTH))
+        builder.store(narrow, _address(context, builder, signature, args), align=1)
+
+    return (types.void(array, start, value), build) if array.layout == "C" and array.dtype == types.int8 else None
+
+
+@intrinsic
 def as_real(_: Any, integers: Any, like: Any) -> Any:
     """Return `integers` as numbers of the type of `like`."""
 
@@ -148,17 +181,29 @@ def as_real(_: Any, integers: Any, like: Any) -> Any:
     return like(integers, like), build
 
 
-def _folded(builder: ir.IRBuilder, value: ir.Value, combine: Callable) -> ir.Value:
-    while half := value.type.count // 2:
+def _folded(builder: ir.IRBuilder, value: ir.Value, combine: Callable, lanes: int = 1) -> ir.Value:
+    while (half := value.type.count // 2) >= lanes:
         parts = (ir.VectorType(cgutils.int32_t, half)(list(range(first, first + half))) for first in (0, half))
         value = combine(*(builder.shuffle_vector(value, value, part) for part in parts))
-    return builder.extract_element(value, cgutils.int32_t(0))
+    return value if lanes > 1 else builder.extract_element(value, cgutils.int32_t(0))
 
 
 @intrinsic
 def total(_: Any, value: Any) -> Any:
     """Return the sum of the lanes, taken in one order on every processor."""
     return value.dtype(value), lambda _, builder, __, args: _folded(builder, args[0], builder.fadd)
+
+
+@intrinsic
+def half_totals(_: Any, value: Any) -> Any:
+    """Return the sum of the first two of every four lanes, and that of the last two."""
+
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        four = _folded(builder, args[0], builder.fadd, lanes=4)
+        a, b, c, d = (builder.extract_element(four, cgutils.int32_t(lane)) for lane in range(4))
+        return context.make_tuple(builder, signature.return_type, [builder.fadd(a, b), builder.fadd(c, d)])
+
+    return types.UniTuple(value.dtype, 2)(value), build
 
 
 @intrinsic
@@ -171,15 +216,16 @@ def largest(_: Any, value: Any) -> Any:
     return value.dtype(value), build
 
 
+def _by_name(builder: ir.IRBuilder, function: str, value: ir.Value) -> ir.Value:
+    name = f"llvm.{function}.v{SIMD_WIDTH}{value.type.element.intrinsic_name}"
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, ir.FunctionType(value.type, [value.type]), name), [value]
+    )
+
+
 @intrinsic
 def sqrt(_: Any, value: Any) -> Any:
-    def build(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        name, vector = f"llvm.sqrt.v{SIMD_WIDTH}f{value.dtype.bitwidth}", args[0].type
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector]), name), args
-        )
-
-    return value(value), build
+    return value(value), lambda _, builder, __, args: _by_name(builder, "sqrt", args[0])
 
 
 def _arithmetic(operation: Callable, instruction: str) -> None:

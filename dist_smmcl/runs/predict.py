@@ -10,7 +10,8 @@ from dist_smmcl.dataset.ingest import reduce_whole
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.encoders.stage import replay
 from dist_smmcl.graph.distances import closest, pair_distances
-from dist_smmcl.graph.neighbours import affordable_probes, probe_cells
+from dist_smmcl.graph.neighbours import affordable_probes
+from dist_smmcl.graph.visits import probe_cells
 from dist_smmcl.graph.weights import gaussian_weights
 from dist_smmcl.io import Collection, arrow
 from dist_smmcl.learners.scores import normalised, spread

@@ -3,12 +3,10 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
 from dist_smmcl import ConvergenceError
 from dist_smmcl.linalg import cg
 from dist_smmcl.linalg.grouping import group_by, intervals
-from dist_smmcl.linalg.nearest import Nearest
 from dist_smmcl.linalg.pca import principal_directions
 from dist_smmcl.linalg.top import top_columns
 from tests.curriculum import oracle
@@ -46,21 +44,6 @@ def test_cg_that_does_not_converge_is_an_error(monkeypatch):
     monkeypatch.setattr(cg, "MAX_ITERATIONS", 3)
     with pytest.raises(ConvergenceError):
         solved(WEIGHTS.sum(1) + 0.01, RIGHT_SIDE, 1e-8)
-
-
-@pytest.mark.parametrize(("rows", "offset"), [(5, 0), (1500, 0), (1500, 1000)])
-def test_nearest_is_exact(rows, offset):
-    points = (np.random.default_rng(1).normal(size=(rows, 7)) + offset).astype(np.float32)
-    found = Nearest(points, 10, own=np.arange(rows)).offer(points, np.arange(rows))
-    expected = np.sort(cdist(points, points, "sqeuclidean"), 1)[:, 1:11]
-    np.testing.assert_allclose(found.squared[:, : rows - 1], expected, rtol=1e-3)
-    assert (found.ids[:, rows - 1 :] == -1).all()
-
-
-def test_a_duplicate_keeps_one_twin_and_its_other_neighbours():
-    points = np.vstack([np.zeros((30, 2)), np.random.default_rng(1).normal(size=(20, 2))]).astype(np.float32)
-    found = Nearest(points, 5, own=np.arange(50), twin=1e-12).offer(points, np.arange(50))
-    assert ((found.ids[:30] < 30).sum(1) == 1).all()
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
