@@ -9,7 +9,9 @@ from dist_smmcl.cli import main
 def run() -> None:
     # The libraries' objects live to the end. Searching them for cycles would cost a small job half a second.
     gc.disable()
-    sys.exit(main(loaded=_collect_new_objects))
+    status = main(loaded=_collect_new_objects)
+    gc.freeze()  # Python would search all the newer ones as it exits
+    sys.exit(status)
 
 
 def _collect_new_objects() -> None:
