@@ -21,7 +21,7 @@ from dist_smmcl.io.frames import is_pandas
 from dist_smmcl.io.in_memory import index_of
 from dist_smmcl.io.locations import FrameArgument
 from dist_smmcl.jobs import label as job
-from dist_smmcl.jobs.graphs import read_graph
+from dist_smmcl.jobs.exports import read_graph
 from dist_smmcl.jobs.request import engine_for
 from dist_smmcl.jobs.workspace import open_reading_workspace, open_workspace
 from dist_smmcl.runs.batches import Batches

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import pyarrow as pa
+from msgspec import structs
 
 from dist_smmcl.api import functions, result
 from dist_smmcl.cluster.progress import progress_bars
@@ -13,10 +14,9 @@ from dist_smmcl.errors import InputError
 from dist_smmcl.io.locations import Location
 from dist_smmcl.io.output import check_page, write_table
 from dist_smmcl.io.replacing import check_listing, check_output
+from dist_smmcl.jobs.exports import export_graph, export_table
 from dist_smmcl.jobs.first_batch import first_batch
-from dist_smmcl.jobs.graphs import export_graph
 from dist_smmcl.jobs.inputs import open_request_views
-from dist_smmcl.runs.export import table_chunks
 from dist_smmcl.runs.predict import prediction_chunks
 from dist_smmcl.store import store_failures
 
@@ -33,15 +33,12 @@ def prune(_: Request, store: str, keep: int) -> None:
 
 
 def export(request: Request, store: str, out: str, run: Number = None, graph: str | None = None) -> None:
-    if graph is not None:
-        if request.min_precision:
-            raise InputError("--min-precision marks labels, and --graph writes none. Give only one of them.")
-        with progress_bars(not request.quiet) as progress:
-            export_graph(result.open_run(store, run).run, store, graph, out, request, progress)
-        return
-    check_output(out, [])
-    with store_failures(store):
-        write_table(table_chunks(result.open_run(store, run).run, request.min_precision or None), out)
+    opened, request = result.open_run(store, run).run, structs.replace(request, out=out)
+    with progress_bars(not request.quiet) as progress:
+        if graph is None:
+            export_table(opened, store, request, progress)
+        else:
+            export_graph(opened, store, graph, request, progress)
 
 
 def predict(request: Request, store: str, out: str, run: Number = None) -> None:

@@ -40,7 +40,10 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True):
     ] = []
     later_seeds_win: Annotated[bool, Meta(description="a seeds file corrects the labels of those before it")] = False
     store: Annotated[str, Meta(title="FOLDER|URL", description="keeps graphs, checkpoints and runs")] = ""
-    out: Annotated[str, Meta(title="FILE", description="the labels, as .csv, .tsv, .parquet or .zarr")] = ""
+    out: Annotated[
+        str,
+        Meta(title="FILE", description="the labels, as .csv, .tsv, .parquet, .parquet/ (a folder of parts) or .zarr"),
+    ] = ""
     min_precision: Annotated[
         float, Meta(description="mark the rows that can be accepted at this precision", ge=0, lt=1)
     ] = 0.0
@@ -143,4 +146,5 @@ def read_job_file(path: Path) -> Request:
         return name[0] + located(spec[name.end() :])
 
     specs = {name: list(map(located_spec, getattr(request, name))) for name in INPUTS}
-    return structs.replace(request, store=located(request.store), out=located(request.out), **specs)
+    out = located(request.out).rstrip("/") + "/" * request.out.endswith("/")  # the slash asks for a folder of parts
+    return structs.replace(request, store=located(request.store), out=out, **specs)

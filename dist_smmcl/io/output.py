@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import tempfile
 import uuid
@@ -24,7 +25,14 @@ from dist_smmcl.io.locations import Location, Outage, outages, redact
 
 _MARK = "dist_smmcl_table"
 """The attribute, listing the columns, by which a Zarr group is known to be our output and so may be replaced."""
+_PARTS_MARK = "_dist_smmcl"
+"""The empty file that does the same for a folder of Parquet parts. Readers pass over names that start like this."""
 _ZARR_CHUNK_ROWS = 2**18
+
+
+def is_parts(target: str) -> bool:
+    """Whether this names a folder of Parquet files, and not one file."""
+    return target.lower().endswith(".parquet/")
 
 
 def check_target(target: str) -> None:
@@ -53,6 +61,39 @@ def write_group(fill: Callable[..., object], target: str) -> None:
     _replace(target, write)
 
 
+def write_parts(write: Callable[[Callable[[int], str]], int], target: str) -> None:
+    """Replace a folder of parts once all the new ones are there.
+
+    `write` is given the target of each part by its number, has them written by any process, and returns how many.
+    """
+    check_target(target)
+    location = Location.of(target)
+
+    def fill(folder: str) -> None:
+        filesystem, path = Location.of(folder).filesystem()
+        with _os_errors():
+            filesystem.makedirs(path, exist_ok=True)
+            filesystem.pipe_file(f"{path}/{_PARTS_MARK}", b"")
+        names = {_PARTS_MARK, *map(part_name, range(write(lambda number: f"{folder}/{part_name(number)}")))}
+        with _os_errors():
+            filesystem.invalidate_cache()
+            found = _names_in(filesystem, path)
+            for stray in found - names:  # the draft of a worker that was killed
+                filesystem.rm(f"{path}/{stray}", recursive=True)
+        if names - found:
+            raise OSError(f"{min(names - found)} did not arrive")
+
+    if location.is_local:
+        _replace(target, lambda draft: fill(str(draft)))
+    else:
+        with _writing(location), _staged(location, is_folder=True) as suffix:
+            fill(location.path.rstrip("/") + suffix)
+
+
+def part_name(number: int) -> str:
+    return f"part-{number:05}.parquet"
+
+
 def _check(target: str, suffixes: Collection[str]) -> None:
     location = Location.of(target)
     suffix = _suffix(location)
@@ -64,7 +105,7 @@ def _check(target: str, suffixes: Collection[str]) -> None:
             raise InputError(f"{location.origin}: the folder {path.parent} does not exist. Create it first.")
         if not os.access(path.parent, os.W_OK):
             raise InputError(f"{location.origin}: the folder {path.parent} is not writable. Choose another.")
-        if not path.exists() or (path.is_file() and suffix != ".zarr"):
+        if not path.exists() or (path.is_file() and suffix != ".zarr" and not is_parts(target)):
             return
     try:
         with outages(location.origin):
@@ -74,11 +115,24 @@ def _check(target: str, suffixes: Collection[str]) -> None:
     except Exception as error:  # Each file system has its own types of error.
         raise InputError(f"{location.origin}: cannot be reached ({redact(str(error))}). Check the address.") from None
     if not is_free:
-        raise InputError(f"{location.origin}: exists and is not an earlier output, so it is kept. Choose another name.")
+        form = " of this form (a closing slash means a folder of parts)" * (suffix == ".parquet")
+        raise InputError(
+            f"{location.origin}: exists and is not an earlier output{form}, so it is kept. Choose another name."
+        )
 
 
 def write_table(chunks: Iterable[pa.RecordBatch | pa.Table], target: str) -> None:
     """Write batches with the same columns, in the format that the suffix names. A failure leaves the previous table."""
+
+    def write_each(target_of: Callable[[int], str]) -> int:
+        count = 0
+        for count, chunk in enumerate(chunks, 1):
+            write_table([chunk], target_of(count - 1))
+        return count
+
+    if is_parts(target):
+        write_parts(write_each, target)
+        return
     check_target(target)
     tables = (pa.Table.from_batches([chunk]) if isinstance(chunk, pa.RecordBatch) else chunk for chunk in chunks)
     tables = (with_check(table) if is_labels_table(table.column_names) else table for table in tables)
@@ -117,19 +171,25 @@ def _suffix(location: Location) -> str:
 
 def _is_replaceable(location: Location) -> bool:
     filesystem, path = location.filesystem()
-    is_zarr = _suffix(location) == ".zarr"
+    is_folder = _suffix(location) == ".zarr" or is_parts(location.origin)
     if not filesystem.exists(path):
         return True
     if not filesystem.isdir(path):
-        return not is_zarr and not location.is_local
-    if not is_zarr:
+        return not is_folder and not location.is_local
+    if not is_folder:
         return False
-    entries = {name.rstrip("/") for name in filesystem.ls(path, detail=False)} - {path.rstrip("/")}  # not its marker
-    names = {name.rpartition("/")[2] for name in entries}
+    names = _names_in(filesystem, path)
+    if is_parts(location.origin) and _PARTS_MARK in names:
+        return all(re.fullmatch(r"part-\d+\.parquet", name) for name in names - {_PARTS_MARK, ".DS_Store"})
     if "zarr.json" not in names:
         return not names
     columns = json.loads(filesystem.cat_file(f"{path}/zarr.json")).get("attributes", {}).get(_MARK)
     return columns is not None and names <= {"zarr.json", ".DS_Store", *columns}
+
+
+def _names_in(filesystem: Any, folder: str) -> set[str]:
+    entries = {name.rstrip("/") for name in filesystem.ls(folder, detail=False)} - {folder.rstrip("/")}  # its marker
+    return {name.rpartition("/")[2] for name in entries}
 
 
 def _move_into_place(draft: Path, path: Path) -> None:
@@ -146,26 +206,42 @@ def _move_into_place(draft: Path, path: Path) -> None:
 
 
 def _upload(draft: Path, location: Location) -> None:
+    with _staged(location, draft.is_dir()) as suffix, _os_errors():
+        filesystem, path = location.filesystem()
+        filesystem.put(str(draft), path + suffix, recursive=draft.is_dir())
+
+
+@contextmanager
+def _staged(location: Location, is_folder: bool) -> Iterator[str]:
+    """Yield a suffix for a remote target's name. What the body writes under that name then takes the target's place."""
     filesystem, path = location.filesystem()
-    staged, previous = (f"{path}.{role}-{uuid.uuid4().hex}" for role in ("writing", "previous"))
+    suffix, previous = f".writing-{uuid.uuid4().hex}", f"{path}.previous-{uuid.uuid4().hex}"
 
     def move(source: str, target: str) -> None:
         if copied := copy_objects(filesystem, source, target):
             filesystem.rm(copied)
 
     try:
-        filesystem.put(str(draft), staged, recursive=draft.is_dir())
-        if draft.is_dir() and filesystem.exists(path):
-            _swap(move, staged, path, previous)
-        else:
-            move(staged, path)
-    except Exception as error:  # Each file system has its own types of error.
-        raise OSError(str(error)) from None
+        yield suffix
+        with _os_errors():
+            if is_folder and filesystem.exists(path):
+                _swap(move, path + suffix, path, previous)
+            else:
+                move(path + suffix, path)
     finally:
         with suppress(Exception):  # It is gone already, unless the upload failed.
-            filesystem.rm(staged, recursive=True)
+            filesystem.rm(path + suffix, recursive=True)
     with suppress(Exception):  # There may have been no earlier table, and a stray copy does no harm.
         filesystem.rm(previous, recursive=True)
+
+
+@contextmanager
+def _os_errors() -> Iterator[None]:
+    """Each file system has its own types of error."""
+    try:
+        yield
+    except Exception as error:
+        raise OSError(str(error)) from None
 
 
 def copy_objects(filesystem: Any, source: str, target: str) -> list[str]:

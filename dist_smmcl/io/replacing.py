@@ -14,7 +14,7 @@ from dist_smmcl.io.formats.sheets import Sheet, concatenated
 from dist_smmcl.io.formats.tables import Table
 from dist_smmcl.io.ids import as_ids
 from dist_smmcl.io.locations import Location, Spec, listed, reading
-from dist_smmcl.io.output import check_target
+from dist_smmcl.io.output import check_target, is_parts, part_name
 from dist_smmcl.io.seed_files import read_entries, read_files
 
 HEAD_BYTES = 4096
@@ -93,9 +93,10 @@ def _checked_words(out: str, inputs: list[str]) -> set[str]:
         raise InputError(f"{location.origin} is also an input, and would be lost. Give --out another name.")
     with reading(location.origin):
         filesystem, path = location.filesystem()
-        # Not `isfile`, which takes an outage for a no. `check_target` has seen that a folder is empty, or our group.
+        # Not `isfile`, which takes an outage for a no. `check_target` has seen that a folder is empty, or our own.
         if not filesystem.exists(path) or location.is_folder():
-            return set(open_table(Spec(None, location, ())).names) if filesystem.exists(f"{path}/zarr.json") else set()
+            is_filled = filesystem.exists(f"{path}/{part_name(0) if is_parts(out) else 'zarr.json'}")
+            return set(open_table(Spec(None, location, ())).names) if is_filled else set()
         with location.open() as file:
             head = file.read(HEAD_BYTES)
         if head.startswith(b"PAR1"):
@@ -109,6 +110,6 @@ def _checked_words(out: str, inputs: list[str]) -> set[str]:
 def _covers(source: Location, target: Location) -> bool:
     """Whether reading `source` would read `target` too, now or once it is written."""
     if not source.is_pattern:
-        return source.resolved() == target.resolved()
+        return source.resolved().rstrip("/") == target.resolved().rstrip("/")
     pattern, path = source.resolved(), target.resolved()
     return fnmatchcase(path, pattern) and ("**" in pattern or pattern.count("/") == path.count("/"))

@@ -12,10 +12,11 @@ import pyarrow as pa
 
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.request import Request
+from dist_smmcl.errors import InputError
 from dist_smmcl.io.locations import Location
-from dist_smmcl.io.output import copy_objects, write_table
+from dist_smmcl.io.output import copy_objects, is_parts, write_parts, write_table
 from dist_smmcl.io.replacing import check_output
-from dist_smmcl.runs.export import table_chunks
+from dist_smmcl.runs.export import map_chunks, table_chunks
 from dist_smmcl.runs.record import Run
 
 
@@ -36,14 +37,25 @@ class Output:
         if not self.target:
             return
 
-        def chunks() -> Iterator[pa.RecordBatch]:
-            yield from table_chunks(run, self.min_precision)
+        def finish() -> None:
             if _stamp(self.target) != self.seen:  # someone saved it while the job ran
                 check_output(self.target, list(self.inputs))
             before_replacing()
 
+        def chunks() -> Iterator[pa.RecordBatch]:
+            yield from table_chunks(run, self.min_precision)
+            finish()
+
+        def parts(target_of: Callable[[int], str]) -> int:
+            count = map_chunks(work, run, self.min_precision, _write_part, target_of)
+            finish()
+            return count
+
         with work.timed("output"):
-            write_table(chunks(), self.target)
+            if is_parts(self.target):
+                write_parts(parts, self.target)
+            else:
+                write_table(chunks(), self.target)
 
     @contextmanager
     def provisional(self, work: Workspace, run: Run, check: Callable[[], None]) -> Iterator[None]:
@@ -62,6 +74,12 @@ class Output:
                 for aside in asides:
                     _restore(Location.of(self.target), aside)
                 raise
+
+
+def _write_part(chunk: pa.RecordBatch, target: str) -> None:
+    if (location := Location.of(target)).is_local and not Path(location.path).parent.is_dir():
+        raise InputError("a worker cannot see the output's folder. Give a shared folder, a URL, or a single file.")
+    write_table([chunk], target)
 
 
 @contextmanager
@@ -93,9 +111,10 @@ def _restore(location: Location, aside: str) -> None:
 
 
 def _stamp(target: str) -> int | None:
-    if not target or not (location := Location.of(target)).is_local or not Path(location.path).is_file():
+    if not target or not (location := Location.of(target)).is_local:
         return None
-    return Path(location.path).stat().st_mtime_ns
+    files = Path(location.path).glob("*") if is_parts(target) else [Path(location.path)]
+    return max((file.stat().st_mtime_ns for file in files if file.is_file()), default=None)
 
 
 def _real_path(location: Location) -> str:

@@ -1,13 +1,16 @@
 """A run as a table, one row per input row, in input order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from dist_smmcl.cluster.blocks import spans
+from dist_smmcl.cluster.blocks import exchange, spans
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.dataset.record import Dataset, RowIndex
 from dist_smmcl.io import arrow
 from dist_smmcl.learners.scores import Scores
 from dist_smmcl.runs.acceptance import accepted_rows
@@ -29,6 +32,41 @@ def table_chunks(run: Run, min_precision: float | None = None) -> Iterator[pa.Re
     views = list(run.dataset.view_weights())
     for chunk, columns in zip(chunks, row_columns(rows, chunks, min_precision), strict=True):
         yield table_chunk(values.take(rows.positions[chunk], axis=0), columns, rows.names, views)
+
+
+def map_chunks(
+    work: Workspace,
+    run: Run,
+    min_precision: float | None,
+    use: Callable[[pa.RecordBatch, str], object],
+    target_of: Callable[[int], str],
+) -> int:
+    """Have tasks make the table, a chunk for each block, and `use` each with its target. Return how many there are."""
+    dataset, rows, blocks = run.dataset, Rows(run), blocks_of(run)
+    names, views, chunks = rows.names, list(dataset.view_weights()), spans(dataset.bounds)
+    with work.scratch() as scratch:
+        if isinstance(dataset, RowIndex):
+            reads: list[Callable[[], np.ndarray]] = [partial(block_values, *block) for block in blocks]
+        else:
+            moved = exchange(
+                work,
+                zip(row_numbers(dataset), blocks, strict=True),
+                lambda sender: (sender[0].get(), block_values(*sender[1])),
+                dataset.bounds,
+                lambda _, __, values: scratch.put(values, cached=False),
+            )
+            reads = [values.get for values in moved]
+        work.map(
+            lambda read, columns, target: use(table_chunk(read(), columns, names, views), target),
+            reads,
+            row_columns(rows, chunks, min_precision),
+            map(target_of, range(len(chunks))),
+        )
+    return len(chunks)
+
+
+def row_numbers(dataset: Dataset) -> list[Ref]:
+    return [block for segment in dataset.segments for block in segment.rows]
 
 
 def blocks_of(run: Run) -> list[tuple[Scores, Ref | None]]:

@@ -16,7 +16,7 @@ from dask.delayed import Delayed
 from dist_smmcl.cluster.blocks import by_block, spans
 from dist_smmcl.dataset.record import Dataset, RowIndex
 from dist_smmcl.errors import InputError
-from dist_smmcl.runs.export import block_values, blocks_of, row_columns, table_chunk
+from dist_smmcl.runs.export import block_values, blocks_of, row_columns, row_numbers, table_chunk
 from dist_smmcl.runs.record import Run
 from dist_smmcl.runs.rows import Rows
 from dist_smmcl.store import Ref, store_failures
@@ -61,7 +61,7 @@ def _in_input_order(
     """Return the blocks that `reads` give by position as chunks of the same sizes by row."""
     if isinstance(dataset, RowIndex):
         return [_task(partial(_read, read, location), "smmcl-read")() for read in reads]
-    numbers, bounds = [block for segment in dataset.segments for block in segment.rows], dataset.bounds
+    numbers, bounds = row_numbers(dataset), dataset.bounds
     pieces = [
         _task(partial(_split, read, rows, bounds, location), "smmcl-read", len(reads))()
         for read, rows in zip(reads, numbers, strict=True)

@@ -11,6 +11,7 @@ from msgspec import structs
 from dist_smmcl.config.request import INPUTS, OPTIONS, Request, make_request, read_job_file
 from dist_smmcl.errors import InputError
 from dist_smmcl.io.locations import Location, Spec
+from dist_smmcl.io.output import is_parts
 
 _OUTPUTS = "store", "out"
 LONGEST_NAME = 22
@@ -29,7 +30,7 @@ def portable_request(job_file: str | Path | None, keys: Mapping[str, Any]) -> Re
     return structs.replace(
         request,
         **{name: [_absolute(text) for text in getattr(request, name)] for name in INPUTS},
-        **{name: Location.of(getattr(request, name)).path for name in _OUTPUTS if getattr(request, name)},
+        **{name: _absolute_output(getattr(request, name)) for name in _OUTPUTS if getattr(request, name)},
     )
 
 
@@ -57,6 +58,11 @@ def job_id(name: str, request: Request) -> str:
 def successor(earlier_id: str) -> str:
     """Return an id that differs from an earlier one in its random end."""
     return f"{earlier_id.rpartition('-')[0] or 'smmcl'}-{token_hex(4)}"
+
+
+def _absolute_output(target: str) -> str:
+    path = Location.of(target).path
+    return f"{path.rstrip('/')}/" if is_parts(target) else path
 
 
 def _absolute(text: str) -> str:
