@@ -37,6 +37,12 @@ class Shape:
     neighbours: int
     given_edges: int
     itemsize: int
+    held: int = 0
+    """Bytes of raw tables and priors, which the driver holds."""
+    encoded: int = 0
+    """Bytes of what encoders make of those tables."""
+    libraries: int = 0
+    """Bytes of the encoders' libraries and models, in every process."""
 
     @property
     def graph(self) -> int:
@@ -44,7 +50,7 @@ class Shape:
 
     @property
     def driver(self) -> int:
-        return self.rows * 96 + self.given_edges * 24
+        return self.rows * 96 + self.given_edges * 24 + self.held
 
     @property
     def block_task(self) -> int:
@@ -61,7 +67,7 @@ class Shape:
     def everything(self) -> int:
         """All the arrays that are alive at once."""
         per_row = self.itemsize * (2 * self.width + self.columns) + 24 * self.neighbours + 200
-        return self.rows * per_row + (self.graphs + 1) * self.graph
+        return self.rows * per_row + (self.graphs + 1) * self.graph + self.encoded
 
 
 @dataclass(frozen=True)
@@ -116,7 +122,8 @@ def block_count(rows: int, block_rows: int) -> int:
 def make_plan(shape: Shape, capacity: Capacity, shard_rows: bool = False) -> Plan:
     """Size the work for the workers, or refuse it, saying what would fit. `shard_rows` insists on row shards."""
     here = 0 if capacity.clustered else shape.driver
-    room, driver = int(USABLE * capacity.memory) - RUNTIME - here, RUNTIME + BUFFERS + shape.driver
+    runtime = RUNTIME + shape.libraries
+    room, driver = int(USABLE * capacity.memory) - runtime - here, runtime + BUFFERS + shape.driver
     most_shards = min(capacity.workers, shape.blocks)
     if shard_rows and most_shards < 2:
         raise InputError("sharding rows takes two workers and two row blocks. Add --workers 2, or leave it out.")
@@ -131,12 +138,12 @@ def make_plan(shape: Shape, capacity: Capacity, shard_rows: bool = False) -> Pla
                 if shards > 1:  # a shard empties the cache, so only the block tasks share memory with it
                     cache = min((room - threads * shape.block_task) // 2, shape.everything)
                 spare = shards == 1 < most_shards and busy + cache + shape.solve_task(2) <= room
-                peak = RUNTIME + here + min(busy + cache + spare * shape.solve_task(2), room)
+                peak = runtime + here + min(busy + cache + spare * shape.solve_task(2), room)
                 slots = threads * capacity.workers
                 return Plan(shape.blocks, threads, slots, shards, in_memory, cache, peak, driver, spare)
 
     def worker_for(shards: int, extra: int = 0) -> str:
-        return f"{_gib((RUNTIME + extra + max(shape.block_task, shape.solve_task(shards))) / USABLE)} GiB"
+        return f"{_gib((runtime + extra + max(shape.block_task, shape.solve_task(shards))) / USABLE)} GiB"
 
     enough = next((n for n in range(1, shape.blocks) if shape.solve_task(n) <= shape.block_task), shape.blocks)
     raise InputError(
