@@ -32,6 +32,8 @@ _REMEDY = (
     "model.safetensors."
 )
 _BATCH_ROWS, _FILES_PER_TASK, _MEASURED = 16, 2048, 64
+_CPU_PIXELS = 4 * 224**2
+"""What a processor takes at a time. More would leave its cache, and be slower."""
 _loaded: dict[tuple[str, int], tuple[Any, Any]] = {}
 _lock = threading.Lock()
 
@@ -41,7 +43,7 @@ class ImageEncoder(Encoder, frozen=True, tag="images"):
     side: int
     """Of the square that the model sees, in pixels."""
 
-    fewest_rows: ClassVar[int] = 128
+    fewest_rows: ClassVar[int] = _BATCH_ROWS
 
     def encode(self, cells: pa.Table) -> Output:
         paths = cells.column(0).to_pylist()
@@ -146,7 +148,9 @@ def _embed(model: Model, side: int, squares: np.ndarray) -> np.ndarray:
         torch.set_num_threads(1)  # tasks are the unit of parallelism
         with torch.inference_mode():
             pixels = (torch.from_numpy(squares).to(device) / 255 - mean) / std
-            return torch.nn.functional.normalize(network(pixels.permute(0, 3, 1, 2)).float()).cpu().numpy()
+            step = max(_CPU_PIXELS // side**2, 1) if device.type == "cpu" else len(pixels)
+            embeddings = torch.cat([network(part) for part in pixels.permute(0, 3, 1, 2).split(step)])
+            return torch.nn.functional.normalize(embeddings.float()).cpu().numpy()
 
 
 def _load(model: Model, side: int) -> tuple[Any, Any]:
