@@ -10,7 +10,7 @@ import pandas as pd
 from benchmarks.suite import accuracy, draws, load
 from dist_smmcl import SMMCL
 
-REPLACED = {"handwritten": 0.4, "scene15": 0.1, "landuse21": 0.1}
+REPLACED = {"handwritten": 0.4, "scene15": 0.1, "landuse21": 0.1, "wikipedia": 0.1}
 """The share of each set's labels that is replaced at random."""
 
 type Figures = Iterator[tuple[str, float]]

@@ -335,6 +335,12 @@ class PriorRecipe(Struct, frozen=True):
     judging_seeds: int = 40
     lent_share: float = 1 / 3
     """So many seeds tell a good source from a bad one. An audit gives up to this share of its rows to make them up."""
+    fewest_untaught: int = 30
+    """With fewer seeds, the guesses that teach nothing measure the noise. Fewer of those would show only chance."""
+    stated_rows: float = 20.0
+    """A source's own confidence counts as so many rows there: enough to decide where weak views show nothing."""
+    strength_power: float = 3.0
+    """Views find this power of their accuracy of the wrong guesses. At 2, weak ones break more than they mend."""
     share: float = 0.5
     """Each class takes this share of its guesses as weak seeds. The least sure are too often wrong."""
     most_per_class: int = 60

@@ -24,8 +24,9 @@ def calibrate(
     support: Support,
     withheld: Withheld | None,
     right: np.ndarray,
+    expected: float | None = None,
 ) -> Calibration:
-    """`right` says which of the `withheld` rows were labelled rightly."""
+    """`right` says which `withheld` rows were labelled rightly. An `expected` accuracy replaces the relabelling."""
     recipe, scores = problem.recipe.confidence, last.scores
     rows = problem.sample(recipe.rows)
     seeded = fit_seeded_chance(support.withheld_values, support.values[rows], problem.recipe.support)
@@ -48,28 +49,34 @@ def calibrate(
         gain = recipe.earned_share * surer + recipe.gain_of_all_seeds * (1 - right.mean()) / per_class
         estimates.append((min(right.mean() + gain, 1), len(right)))
     if len(right) < recipe.enough_withheld:
-        agreement = _agreement(work, problem, last, validation, rows, weights)
-        power = np.clip(recipe.power_per_hop * problem.hops.mean_hops, 1, recipe.most_power)
-        estimates.append((agreement**power, recipe.agreement_rows))
+        counts = np.maximum(np.bincount(problem.real_seeds() + 1, minlength=problem.classes + 1)[1:], 1)
+        expected = expected or relabelled_accuracy(work, problem, last, validation, rows, weights, counts)
+        estimates.append((expected, recipe.agreement_rows))
     values, counts = np.transpose(estimates)
     accuracy = min(np.average(values, weights=counts), max(confidence, 1 - 1 / counts.sum()))
     return Calibration(power_for(top, weights, problem.classes, accuracy), calibration.seeded, support.far)
 
 
-def _agreement(
-    work: Workspace, problem: Problem, last: Round, validation: Validation, rows: np.ndarray, weights: np.ndarray
+def relabelled_accuracy(
+    work: Workspace,
+    problem: Problem,
+    last: Round,
+    validation: Validation,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    counts: np.ndarray,
 ) -> float:
-    """Return the share of the `rows` that keep their labels when other rows, as labelled now, replace the seeds.
+    """Estimate accuracy by how many `rows` keep their labels when other rows, as labelled now, replace the seeds.
 
-    That needs no true labels. It errs on the high side, since the new seeds repeat the run's own mistakes.
+    Each class gets its `counts` of those. That needs no true labels. The share errs on the high side, since the new
+    seeds repeat the run's own mistakes.
     """
-    labels = last.labels.get()
-    counts = np.maximum(np.bincount(problem.real_seeds() + 1, minlength=problem.classes + 1)[1:], 1)
+    labels, recipe = last.labels.get(), problem.recipe.confidence
     free = np.flatnonzero((labels >= 0) & (problem.real_seeds() < 0))
     free = free[np.lexsort((problem.keys[free], labels[free]))]
     turns = (np.arange(len(free)) - np.searchsorted(labels[free], labels[free])) // counts[labels[free]]
     kept, counted = 0.0, 0.0
-    for turn in range(problem.recipe.confidence.relabellings if is_small(problem) else 1):
+    for turn in range(recipe.relabellings if is_small(problem) else 1):
         seeds, drawn = np.full(len(labels), -1, np.int16), free[turns == turn]
         seeds[drawn] = labels[drawn]
         lacking = ~np.isin(problem.seeds, labels[drawn]) & (problem.seeds >= 0)  # a class with too few rows
@@ -80,4 +87,5 @@ def _agreement(
         inferred = weights * (seeds[rows] < 0)
         kept += inferred @ (again == labels[rows])
         counted += inferred.sum()
-    return (kept + 0.5) / (counted + 1)
+    power = np.clip(recipe.power_per_hop * problem.hops.mean_hops, 1, recipe.most_power)
+    return float(((kept + 0.5) / (counted + 1)) ** power)

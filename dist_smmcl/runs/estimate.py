@@ -20,6 +20,7 @@ from dist_smmcl.linalg.kernel_ridge import fit_ridge
 from dist_smmcl.linalg.simd import SIMD_WIDTH
 from dist_smmcl.linalg.top import top_columns
 from dist_smmcl.runs.accuracy import Basis
+from dist_smmcl.runs.reweighing import reweighed_round
 from dist_smmcl.store import ArrayWriter
 
 CURRICULUM_FOLDS, CURRICULUM_VALUES = 5, 300_000
@@ -56,33 +57,35 @@ def on_audit(work: Workspace, problem: Problem, last: Round, audit: np.ndarray) 
     return _withheld("audit", audit, _verdicts(work, problem, last, rows))
 
 
-def on_seeds(work: Workspace, problem: Problem, validation: Validation) -> Withheld | None:
+def on_seeds(work: Workspace, problem: Problem, validation: Validation, extra: float = 0.0) -> Withheld | None:
+    """`extra` is the weight that the run added to that of the priors."""
     if not len(validation.withheld.get()):
         return None
     small = is_small(problem)
     # Further learners come with many seeds, to which the curriculum adds little, and are slow to fit five times more.
     small &= set(validation.fusion.weights) <= {*STANDING, "harmonic"}
-    return (_with_curriculum if small else _before_curriculum)(work, problem, validation)
+    return (_with_curriculum if small else _before_curriculum)(work, problem, validation, extra)
 
 
-def _with_curriculum(work: Workspace, problem: Problem, validation: Validation) -> Withheld:
+def _with_curriculum(work: Workspace, problem: Problem, validation: Validation, extra: float) -> Withheld:
     plan, folds = work.plan, make_folds(problem, CURRICULUM_FOLDS)
 
     def run_fold(split: Split) -> np.ndarray:
         inner, rest = Workspace.inside_task(plan), problem.with_seeds(split.seeds)
         last = run_short(inner, rest, validation.without(problem, split.withheld), ArrayWriter())
-        return _verdicts(inner, rest, last, split.withheld)
+        return _verdicts(inner, rest, reweighed_round(inner, rest, last, extra, ArrayWriter()), split.withheld)
 
     verdicts = cross_validate(problem, folds, lambda splits: work.map(run_fold, splits))
     return _withheld("seeds", np.concatenate(folds), verdicts)
 
 
-def _before_curriculum(work: Workspace, problem: Problem, validation: Validation) -> Withheld:
+def _before_curriculum(work: Workspace, problem: Problem, validation: Validation, extra: float) -> Withheld:
     rows, scores = validation.withheld.get(), {name: each.get() for name, each in validation.scores.items()}
     odd, probabilities = np.arange(len(rows)) % 2 == 1, np.zeros((len(rows), problem.classes), np.float32)
     for half in odd, ~odd:
         fusion = validation.without(problem, rows[half]).fusion
-        probabilities[half] = fusion.probabilities({name: each[half] for name, each in scores.items()})
+        bias = extra * scores["priors"][half] / fusion.inverse_temperature if extra else 0.0
+        probabilities[half] = fusion.probabilities({name: each[half] for name, each in scores.items()}, bias)
     classes, top = top_columns(probabilities, min(FEWEST_KEPT, problem.classes))
 
     def predict(splits: list[Split]) -> list[np.ndarray]:

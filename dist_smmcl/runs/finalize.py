@@ -20,6 +20,7 @@ from dist_smmcl.runs.choices import describe_choices
 from dist_smmcl.runs.confidence import calibrate
 from dist_smmcl.runs.estimate import NOT_RUN, Withheld, on_audit, on_seeds
 from dist_smmcl.runs.record import Run, Status
+from dist_smmcl.runs.restraint import restrain
 from dist_smmcl.store import ArrayWriter, Ref
 
 MEASURED_SEEDS = 0.15
@@ -56,15 +57,18 @@ def finalize_run(
     writer: ArrayWriter,
 ) -> Run:
     """Return the run: seeds keep their labels, unreached rows get none, and every other row has one."""
-    last, validation, originals = solved.last, solved.validation, problem.originals
+    validation, originals = solved.validation, problem.originals
+    last, extra, expected = restrain(work, problem, solved.last, validation, writer)
     support = measure_support(work, problem, last.labels.get())
     withheld = None
     if len(known.audit):
         withheld = on_audit(work, problem, last, known.audit)
     elif validation is not None:
-        withheld = on_seeds(work, problem, validation)
+        withheld = on_seeds(work, problem, validation, extra)
     answers, right = _marked(problem, known, withheld, deciders)
-    calibration = None if validation is None else calibrate(work, problem, last, validation, support, withheld, right)
+    calibration = None
+    if validation is not None:
+        calibration = calibrate(work, problem, last, validation, support, withheld, right, expected)
     status = np.full(problem.dataset.size, Status.INFERRED, np.int8)
     status[problem.hops.nearest_seed[originals] < 0] = Status.UNREACHED
     status[known.labels >= 0] = Status.SEED

@@ -7,6 +7,7 @@ import dist_smmcl
 from dist_smmcl import SMMCL, InputError
 from dist_smmcl.cli import main
 from dist_smmcl.config.recipe import PriorRecipe
+from dist_smmcl.learners.label_noise import LabelNoise
 from dist_smmcl.learners.score_scale import similarity_scale
 from tests.cases import blobs, seeded
 
@@ -47,6 +48,32 @@ def test_scores_of_each_kind_label_rows_without_seeds(kind, scores):
     assert (LOGITS.argmax(1) == TRUTH).mean() < 0.8 < 0.95 < (model.transduction_ == NAMES[TRUTH]).mean()
     assert model.to_frame().guess.tolist()[100:] == NAMES[LOGITS.argmax(1)].tolist()[100:]
     assert (model.predict(POINTS) == NAMES[TRUTH]).mean() > 0.95
+
+
+@pytest.mark.parametrize("seeds", [0, 2])
+def test_weak_views_leave_good_guesses_standing(seeds):
+    (points,), truth = blobs(3000, 6, (20,), noise=3)
+    rng = np.random.default_rng(0)
+    guesses = np.where(rng.random(3000) < 0.1, rng.integers(6, size=3000), truth)
+    model = SMMCL(block_rows=1000).fit(points, seeded(truth, seeds) if seeds else None, guesses=guesses)
+    accuracy = (model.transduction_ == truth).mean()
+    assert (SMMCL().fit(points, seeded(truth, 10)).transduction_ == truth).mean() < 0.6
+    assert accuracy > (guesses == truth).mean() - 0.005 > 0.9
+    assert model.confidence_.mean() == pytest.approx(accuracy, abs=0.1)
+    assert not seeds or model.estimate_.accuracy.value > 0.8
+
+
+def test_scattered_mistakes_are_told_from_the_learners_own_doubt():
+    rng = np.random.default_rng(0)
+    scores = 2 * rng.normal(size=(20_000, 5))
+    truth = (1.5 * scores + rng.gumbel(size=scores.shape)).argmax(1)
+    for share in 0.0, 0.3:
+        guesses = np.where(rng.random(len(truth)) < share, rng.integers(5, size=len(truth)), truth)
+        noise = LabelNoise.fit(scores, guesses, 0.1, 20)
+        assert noise.wrong == pytest.approx((guesses != truth).mean(), abs=0.02)
+        assert noise.factor == pytest.approx(1.5, abs=0.1)
+        posterior = noise.posterior(scores, guesses)
+        assert posterior.max(1).mean() == pytest.approx((posterior.argmax(1) == truth).mean(), abs=0.02)
 
 
 def test_random_guesses_are_ignored_beside_seeds():
