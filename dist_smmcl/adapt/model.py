@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from dist_smmcl.dataset.ingest import reduce_whole
 from dist_smmcl.dataset.reduction import Reduction
+from dist_smmcl.encoders.record import Input
+from dist_smmcl.encoders.stage import replay
 from dist_smmcl.io import Collection
 from dist_smmcl.io.batches import matched
 from dist_smmcl.linalg.nystrom import GaussianKernel
@@ -36,6 +38,8 @@ class Adaptation(Struct, frozen=True):
     approach: str
     """What was done about the difference between the domains, in a few words."""
     column_names: list[list[str]] = []
+    inputs: list[Input] = []
+    """The views as they came, with their encoders, if any of them was a raw table."""
 
     def probabilities(self, rows: Collection) -> np.ndarray:
         """Return (rows, classes) for views like the target's. A row that has no view is zero."""
@@ -43,9 +47,7 @@ class Adaptation(Struct, frozen=True):
 
     def score_pieces(self, rows: Collection) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the scores of consecutive rows, and a mask of those that have a view."""
-        views = matched(
-            rows, self.names, [each.input_width for each in self.reductions], self.column_names, "GSL"
-        ).views
+        views = replay(None, self.inputs, self._matched(rows)).views
         model, size = in_memory(self), rows.size
         in_step = all(view.rows is None and view.shape[0] == size for view in views)
         step = max(PIECE_VALUES // max(self.weights.get().shape), 1) if in_step else size
@@ -57,6 +59,12 @@ class Adaptation(Struct, frozen=True):
             features, present = side_by_side(scaled)
             # In float32, a row's last digits would depend on how BLAS cuts up the batch.
             yield model.scores(features.astype(float)), present
+
+    def _matched(self, rows: Collection) -> Collection:
+        if inputs := self.inputs:
+            names, widths = [each.name for each in inputs], [each.width for each in inputs]
+            return matched(rows, names, widths, [each.columns for each in inputs], "GSL")
+        return matched(rows, self.names, [each.input_width for each in self.reductions], self.column_names, "GSL")
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         """Return a score per class for rows that are already scaled."""

@@ -14,6 +14,7 @@ from dist_smmcl.cluster.engine import open_engine
 from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.config.recipe import Recipe
 from dist_smmcl.config.settings import make_settings
+from dist_smmcl.encoders.models import MODELS
 from dist_smmcl.io import Collection, Seeds, as_collection, as_seeds
 from dist_smmcl.io.in_memory import index_of
 from dist_smmcl.io.pairing import refuse_labels_as_features
@@ -33,6 +34,10 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
     ----------
     preset : {"auto", "paper"}, default="auto"
         The most accurate method, or the published one.
+    text_model : str or path, default=None
+        The ONNX sentence model for columns of text, as a hub name or a folder. "none" uses only their words.
+    image_model : str or path, default=None
+        The timm model for columns of paths to images, as a hub name or a folder.
     dtype : {"float32", "float64"}, default=None
         The precision of the features. None is "float32".
     block_rows : int, default=None
@@ -77,6 +82,8 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         self,
         preset: str = "auto",
         *,
+        text_model: str | Path | None = None,
+        image_model: str | Path | None = None,
         dtype: str | None = None,
         block_rows: int | None = None,
         random_state: int | None = None,
@@ -85,6 +92,8 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         verbose: bool = False,
     ) -> None:
         self.preset = preset
+        self.text_model = text_model
+        self.image_model = image_model
         self.dtype = dtype
         self.block_rows = block_rows
         self.random_state = random_state
@@ -98,7 +107,8 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features), or a list of them
-            The source's views: NumPy, SciPy sparse, pandas, Dask or Zarr arrays. A row of NaN lacks that view.
+            The source's views: NumPy, SciPy sparse, pandas, Dask or Zarr arrays. A row of NaN lacks that view. A
+            DataFrame may also have gaps, categories, dates, text and paths to images.
         y : array-like of shape (n_samples,)
             The source's labels. Rows whose label is missing or -1 are left out, unless the labels are just -1 and 1.
         X_target : array-like or list, default=None
@@ -110,7 +120,7 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         -------
         self : GSL
         """
-        settings = make_settings(**{name: getattr(self, name) for name in SETTINGS})
+        settings = make_settings(**{name: getattr(self, name) for name in (*SETTINGS, *MODELS)})
         source = as_collection(X)
         target = source if X_target is None else as_collection(X_target, "X_target")
         seeds = _source_seeds(y, source.size)

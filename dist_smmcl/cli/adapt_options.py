@@ -7,7 +7,8 @@ from dist_smmcl.config.settings import Settings
 
 
 def _adapt(parser: argparse.ArgumentParser) -> None:
-    add_fields(parser.add_argument_group("settings"), Settings, ("preset", "dtype", "block_rows", "random_state"))
+    names = "preset", "text_model", "image_model", "dtype", "block_rows", "random_state"
+    add_fields(parser.add_argument_group("settings"), Settings, names)
 
 
 COMMANDS = [

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from dist_smmcl.cluster.plan import Shape
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.recipe import EncoderRecipe
 from dist_smmcl.config.settings import Settings
@@ -26,6 +27,10 @@ from dist_smmcl.store import digest, fingerprint
 AUTO, NONE = "auto", "none"
 _USUAL_WIDTH = 768
 """What the memory plan allows for an embedding, before its model is fetched."""
+_KEY_BYTES, _WORD_BYTES = 48, 16
+"""And for finding a row among an encoder's pieces, and for the terms that one byte of text gives."""
+_LIBRARY_MIB: dict[tuple[Kind, ...], int] = {tables.KINDS: 150, (Kind.TEXT,): 250, (Kind.IMAGE,): 900}
+"""And for dask-ml, ONNX Runtime and PyTorch, with the default models."""
 
 
 def fit_encoders(work: Workspace, view: View, cells: Cells, settings: Settings) -> dict[str, AnyEncoder]:
@@ -107,6 +112,23 @@ def as_planned(rows: Collection, settings: Settings) -> Collection:
             shapes += [(_USUAL_WIDTH, False)] * (settings.text_model != NONE)
         views += [replace(view, reader=PieceReader([], np.zeros(0, int), *shape)) for shape in shapes]
     return replace(rows, views=views)
+
+
+def with_encoding[T: Shape](shape: T, settings: Settings, *collections: Collection) -> T:
+    """Return a job's shape with the memory that the collections' raw tables take, as they are and once encoded."""
+    held, encoded, kinds = shape.held, 0, set[Kind]()
+    for rows in collections:
+        raw = replace(rows, views=[view for view in rows.views if cells_of(view)])
+        for cells in filter(None, map(cells_of, raw.views)):
+            kinds.update(cells.kinds.values())
+            # As it came, converted, and cut up for the tasks. A converted cell takes at least a double.
+            held += sum(each.nbytes + 2 * max(each.nbytes, 8 * len(each)) for each in cells.columns.values())
+            encoded += _WORD_BYTES * sum(cells.columns[name].nbytes for name in cells.of_kind(Kind.TEXT))
+        for view in as_planned(raw, settings).views:
+            held += _KEY_BYTES * rows.size
+            encoded += 0 if view.sparse else 4 * rows.size * view.shape[1]
+    libraries = sum(mib * 2**20 for own, mib in _LIBRARY_MIB.items() if kinds.intersection(own))
+    return replace(shape, held=held, encoded=encoded, libraries=libraries)
 
 
 def _of_kind(cells: Cells, *kinds: Kind) -> dict[str, Kind]:

@@ -13,6 +13,9 @@ from dist_smmcl.importing import IMPORTING
 from dist_smmcl.io.locations import redact
 from dist_smmcl.store import content_hash
 
+MODELS = "text_model", "image_model"
+"""The settings that name a model."""
+
 
 class Model(Struct, frozen=True):
     """Files that every worker, and every later job, must find the same."""

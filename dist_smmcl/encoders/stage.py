@@ -54,10 +54,11 @@ def can_replay(inputs: list[Input], rows: Collection, settings: Settings) -> boo
     return stored == given and models_used(inputs).items() <= model_names(settings).items()
 
 
-def replay(work: Workspace | None, inputs: list[Input], rows: Collection) -> Collection:
+def replay(work: Workspace | None, inputs: list[Input], rows: Collection, earlier: Sequence[Input] = ()) -> Collection:
     """Encode rows as the stored ones were. Their views have been matched with the `inputs`.
 
-    Without a workspace it runs on this process's threads, and keeps nothing.
+    The features of those and of `earlier` ones are reused. Without a workspace it runs on this process's threads, and
+    keeps nothing.
     """
     if not inputs:
         return rows
@@ -67,7 +68,28 @@ def replay(work: Workspace | None, inputs: list[Input], rows: Collection) -> Col
         engine = Engine(memory=available_memory())
         work = Workspace(engine, make_plan(Shape(rows.size, 1, 0, 0, 0, 0, 0, 0, 0), engine.capacity))
         inputs = []  # a few new rows are not worth reading the keys of all the others
-    return replace(_run(work, replace(rows, views=views), encoders, inputs), raw=rows)
+    return replace(_run(work, replace(rows, views=views), encoders, [*inputs, *earlier]), raw=rows)
+
+
+def encode_alike(
+    work: Workspace, first: Collection, second: Collection, settings: Settings, earlier: Sequence[Input] = ()
+) -> tuple[Collection, Collection]:
+    """Fit encoders on the `first` collection, and run them on both. Their views have been matched."""
+    views = [
+        replace(own, reader=Cells.of_numbers(own)) if cells_of(other) and not cells_of(own) else own
+        for own, other in zip(first.views, second.views, strict=True)
+    ]
+    first = encode(work, replace(first, views=views), settings, earlier)
+    return first, replay(work, inputs_of(first), second, earlier)
+
+
+def only_encoders(inputs: Sequence[Input], writer: ArrayWriter) -> list[Input]:
+    """Return the inputs without any row's features, which is enough to encode new rows."""
+    none = writer.put(np.zeros(0, int))
+    return [
+        structs.replace(each, encodings=[structs.replace(own, pieces=[], places=none) for own in each.encodings])
+        for each in inputs
+    ]
 
 
 def revised_inputs(
@@ -95,8 +117,8 @@ def refuse_raw(view: View) -> None:
         names = [name for name, kind in cells.kinds.items() if kind != Kind.NUMBER]
         fault = f"has cells that are not numbers in {listed(names, 4)}" if names else "has gaps"
         raise InputError(
-            f"{view.origin}: {fault}, but this model takes complete numbers: it is GSL, or was fitted on such. "
-            "Correct the cells; or label all rows in one job without a source, which encodes them."
+            f"{view.origin}: {fault}, but the model was fitted on complete numbers. Correct the cells; or give all "
+            "rows in one job, which encodes them."
         )
 
 

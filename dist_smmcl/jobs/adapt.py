@@ -1,5 +1,6 @@
 """The job that labels a target collection from a labelled source. `GSL` and `dist-smmcl adapt` both run it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,6 +19,9 @@ from dist_smmcl.config.adaptation_recipe import AdaptationRecipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.ingest import SAMPLE_VALUES, widest
 from dist_smmcl.dataset.record import RowIndex, id_arrays
+from dist_smmcl.encoders.fitting import as_planned, with_encoding
+from dist_smmcl.encoders.record import Input
+from dist_smmcl.encoders.stage import encode_alike, encoder_keys, inputs_of, only_encoders
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, Seeds
 from dist_smmcl.io.batches import matched
@@ -29,7 +33,7 @@ from dist_smmcl.runs.record import Run, Status
 from dist_smmcl.store import ArrayWriter, digest, fingerprint
 
 SETTINGS = ("preset", "dtype", "block_rows", "random_state", "recipe")
-"""The fields of `Settings` that GSL reads."""
+"""The fields of `Settings` that GSL reads, beside those that name its encoders' models."""
 _PRESETS = {"auto": fit_auto, "paper": fit_paper}
 
 
@@ -52,12 +56,14 @@ class _Shape(Shape):
 def plan_adaptation(source: Collection, target: Collection, classes: int, settings: Settings, engine: Engine) -> Plan:
     """Return the memory plan, or refuse a job that cannot fit."""
     recipe = settings.recipe.adaptation
+    raw = source, target
+    source, target = as_planned(source, settings), as_planned(target, settings)
     width = sum(scaled_width(view.shape[1], len(source.views), recipe) for view in source.views)
     drawn = sum(_sample_sizes(source, target, classes, recipe))
     sampled = drawn * max(widest(source), widest(target), (width + recipe.landmarks) // 2 + 2 * classes)
     largest, itemsize = max(source.size, target.size), np.dtype(settings.dtype).itemsize
     shape = _Shape(largest, block_count(largest, settings.block_rows), width, sampled, classes, 0, 0, 0, itemsize)
-    return make_plan(shape, engine.capacity)
+    return make_plan(with_encoding(shape, settings, *raw), engine.capacity)
 
 
 def adapt(
@@ -100,18 +106,34 @@ def adapt(
 
 
 def predict_target(
-    work: Workspace, source: Collection, seeds: Seeds, target: Collection, settings: Settings
+    work: Workspace,
+    source: Collection,
+    seeds: Seeds,
+    target: Collection,
+    settings: Settings,
+    earlier: Sequence[Input] = (),
 ) -> list[Scores]:
-    """Return the target's scores, by blocks of rows in the user's order. Graphs are left out."""
+    """Return the target's scores, by blocks of rows in the user's order. Graphs are left out.
+
+    No text or image is embedded again that the `earlier` inputs have.
+    """
     source, target = (
         replace(each, views=[view for view in each.views if not view.is_graph]) for each in (source, target)
     )
-    return label_target(work, source, seeds, target, settings).scores
+    return label_target(work, source, seeds, target, settings, earlier).scores
 
 
-def label_target(work: Workspace, source: Collection, seeds: Seeds, target: Collection, settings: Settings) -> Labelled:
-    """Fit the model and apply it to the target, as two stages."""
-    target, classes, rng = _checked(source, target), len(seeds.classes), np.random.default_rng(settings.random_state)
+def label_target(
+    work: Workspace,
+    source: Collection,
+    seeds: Seeds,
+    target: Collection,
+    settings: Settings,
+    earlier: Sequence[Input] = (),
+) -> Labelled:
+    """Fit the model and apply it to the target, as two stages. Raw tables are encoded as the source suggests."""
+    source, target = encode_alike(work, source, _checked(source, target), settings, earlier)
+    inputs, classes, rng = inputs_of(target), len(seeds.classes), np.random.default_rng(settings.random_state)
     labels = np.full(source.size, -1, np.int16)
     labels[seeds.rows] = seeds.codes
     counts = _sample_sizes(source, target, classes, settings.recipe.adaptation)
@@ -128,7 +150,9 @@ def label_target(work: Workspace, source: Collection, seeds: Seeds, target: Coll
                 "Give them features, or remove their labels."
             )
         key = fingerprint(known.key, unknown.key, digest(labels), [getattr(settings, name) for name in SETTINGS])
-        model = work.stage("adaptation", key, Adaptation, partial(_fit, work, known, labels, unknown, settings))
+        key = fingerprint(key, encoder_keys(inputs)) if inputs else key
+        fit = partial(_fit, work, known, labels, unknown, inputs, settings)
+        model = work.stage("adaptation", key, Adaptation, fit)
         work.notes.append(f"Adaptation: {model.approach}")
 
         def apply(writer: ArrayWriter) -> Labelled:
@@ -162,10 +186,17 @@ def _sample_sizes(source: Collection, target: Collection, classes: int, recipe: 
 
 
 def _fit(
-    work: Workspace, source: Domain, labels: np.ndarray, target: Domain, settings: Settings, writer: ArrayWriter
+    work: Workspace,
+    source: Domain,
+    labels: np.ndarray,
+    target: Domain,
+    inputs: list[Input],
+    settings: Settings,
+    writer: ArrayWriter,
 ) -> Adaptation:
     model = _PRESETS[settings.preset](work, source, labels, target, settings, writer)
-    return structs.replace(model, column_names=[list(each.view.columns) for each in target.scans])
+    columns = [list(each.view.columns) for each in target.scans]
+    return structs.replace(model, column_names=columns, inputs=only_encoders(inputs, writer) if inputs else [])
 
 
 def _score_block(model: Adaptation, kept: int, writer: ArrayWriter, read: BlockReader) -> Scores:

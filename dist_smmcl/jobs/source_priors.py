@@ -33,7 +33,7 @@ class SourceDomain:
         assert isinstance(data, Collection)
         classes = [str(name) for name in self.classes.tolist()]
         plan_adaptation(self.rows, data, len(classes), settings, work.engine)  # refuses what cannot fit
-        blocks = predict_target(work, self.rows, self.seeds, data, settings)
+        blocks = predict_target(work, self.rows, self.seeds, data, settings, dataset.inputs)
         guesses = np.concatenate([block.labels() for block in blocks])
         top = np.concatenate([block.classes.get()[:, :FEWEST_KEPT].copy() for block in blocks])
         probabilities = np.concatenate([block.probabilities.get()[:, :FEWEST_KEPT].copy() for block in blocks])
