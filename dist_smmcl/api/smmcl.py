@@ -21,9 +21,9 @@ from dist_smmcl.io.class_names import as_class_names
 from dist_smmcl.io.guesses import as_guesses
 from dist_smmcl.io.in_memory import index_of
 from dist_smmcl.io.pairing import refuse_labels_as_features
+from dist_smmcl.jobs.class_names import NamedClasses
 from dist_smmcl.jobs.guesses import GivenGuesses, GuessSource, with_classes
 from dist_smmcl.jobs.label import describe_input, label, plan_job
-from dist_smmcl.jobs.name_priors import NamedClasses
 from dist_smmcl.jobs.source_priors import SourceDomain
 from dist_smmcl.jobs.workspace import open_workspace
 from dist_smmcl.runs.predict import predict_probabilities
@@ -250,7 +250,7 @@ class SMMCL(ClassifierMixin, BaseEstimator):
             sources.append(SourceDomain(rows, as_seeds(y_source, rows.size, name="y_source")))
         seeds = with_classes(seeds, sources)
         with open_engine() as engine, progress_bars(self.verbose) as progress:
-            plan = plan_job(collection, len(seeds.classes), settings, engine)
+            plan = plan_job(collection, len(seeds.classes), settings, engine, sources=len(sources))
             with open_workspace(engine, plan, location, progress) as work:
                 run = label(work, collection, seeds, settings, self.class_shares, guesses=sources)
                 self.run_ = in_memory(run) if location is None and work.store is not None else run

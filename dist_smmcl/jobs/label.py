@@ -1,6 +1,7 @@
 """The job that the estimator, the command line and job files all run."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,7 +20,7 @@ from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.dataset.reduction import reduced_width
 from dist_smmcl.dataset.update import apply_change, catch_up
 from dist_smmcl.dataset.view_selection import select_views
-from dist_smmcl.encoders.fitting import as_planned, refuse_other_models
+from dist_smmcl.encoders.fitting import as_planned, refuse_other_models, with_encoding
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, Seeds
 from dist_smmcl.jobs.audit import audited_rows
@@ -29,6 +30,7 @@ from dist_smmcl.jobs.publish import publish, unchanged_run
 from dist_smmcl.jobs.seed_checks import check_seeds_follow_rows
 from dist_smmcl.jobs.versions import Start
 from dist_smmcl.learners.prior_learner import PriorLearner, add_weak_seeds
+from dist_smmcl.learners.priors import held_bytes
 from dist_smmcl.learners.problem import without
 from dist_smmcl.learners.trust import pooled
 from dist_smmcl.runs.diff import Gate
@@ -40,8 +42,11 @@ Data = Collection | Dataset | Change
 """The user's views, the rows of a store, or both: a store's rows with a change to them."""
 
 
-def plan_job(data: Data, classes: int, settings: Settings, engine: Engine, shard_rows: bool = False) -> Plan:
-    """Return the memory plan, or refuse a job that cannot fit."""
+def plan_job(
+    data: Data, classes: int, settings: Settings, engine: Engine, shard_rows: bool = False, sources: int = 0
+) -> Plan:
+    """Return the memory plan for a job with so many `sources` of guesses, or refuse one that cannot fit."""
+    rows = data.rows if isinstance(data, Change) else data
     blocks = block_count(data.size, settings.block_rows)
     if isinstance(data, Collection):
         data = as_planned(data, settings)
@@ -61,6 +66,9 @@ def plan_job(data: Data, classes: int, settings: Settings, engine: Engine, shard
         columns = max(classes * views, 2 * min(settings.probes, data.size))
     itemsize = 8 if method.singular else np.dtype(settings.dtype).itemsize
     shape = Shape(data.size, blocks, width, sampled, columns, views + 1, settings.n_neighbors, edges, itemsize)
+    shape = replace(shape, held=held_bytes(data.size, classes, sources))
+    if isinstance(rows, Collection):
+        shape = with_encoding(shape, settings, rows)
     return make_plan(shape, engine.capacity, shard_rows)
 
 

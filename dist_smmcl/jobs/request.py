@@ -14,9 +14,9 @@ from dist_smmcl.io.class_names import read_class_names
 from dist_smmcl.io.guess_files import read_guesses
 from dist_smmcl.io.replacing import check_output
 from dist_smmcl.jobs import label as job
+from dist_smmcl.jobs.class_names import NamedClasses
 from dist_smmcl.jobs.guesses import GivenGuesses, GuessSource, KeptPriors, with_classes
 from dist_smmcl.jobs.inputs import read_source_domain, reported
-from dist_smmcl.jobs.name_priors import NamedClasses
 from dist_smmcl.jobs.output import Output
 from dist_smmcl.jobs.stored_rows import open_stored_rows, open_whole_rows, read_live_seeds, retired_ids
 from dist_smmcl.jobs.workspace import open_workspace
@@ -47,7 +47,7 @@ def run_request(request: Request, progress: Progress | None = None, keep: bool =
     settings, output = make_settings(**request.settings), Output.of(request)
     data, seeds, guesses = read_inputs(request)
     with engine_for(request) as engine:
-        plan = job.plan_job(data, len(seeds.classes), settings, engine, request.shard_rows)
+        plan = job.plan_job(data, len(seeds.classes), settings, engine, request.shard_rows, len(guesses))
         with open_workspace(engine, plan, request.store or None, progress) as work:
             shares = request.class_shares or None
             run = job.label(work, data, seeds, settings, shares, _gate(request), guesses, output)
@@ -78,7 +78,8 @@ def plan_request(request: Request, engine: Engine) -> tuple[job.Data, Seeds, lis
     """Open the inputs and size the job for an engine's workers, without computing anything."""
     data, seeds, guesses = read_inputs(request)
     settings = make_settings(**request.settings)
-    return data, seeds, guesses, job.plan_job(data, len(seeds.classes), settings, engine, request.shard_rows)
+    plan = job.plan_job(data, len(seeds.classes), settings, engine, request.shard_rows, len(guesses))
+    return data, seeds, guesses, plan
 
 
 def check_destination(request: Request) -> None:

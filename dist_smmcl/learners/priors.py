@@ -83,6 +83,11 @@ class Priors(Struct, frozen=True):
         return structs.replace(self, **arrays)
 
 
+def held_bytes(size: int, classes: int, sources: int) -> int:
+    """Return what the driver holds of so many sources: each, and three copies of their pool while it is placed."""
+    return sources and (sources + 3) * size * (10 + 6 * min(FEWEST_KEPT, classes))
+
+
 def chunks(size: int, classes: int) -> Iterator[slice]:
     step = max(CHUNK_VALUES // classes, 1)
     return (slice(start, min(start + step, size)) for start in range(0, size, step))

@@ -24,6 +24,14 @@ def test_names_alone_label_text_and_appended_rows(run):
     assert len(pd.read_csv("first.csv")) == 4
 
 
+def test_names_give_the_same_labels_on_worker_processes(run):
+    TEXTS.note.to_csv("notes.csv", index_label="id")
+    Path("names.txt").write_text("vehicles\nanimals\n")
+    run(f"label --view notes.csv {JOB} --block-rows 40 --workers 2")
+    run("label --view notes.csv --classes names.txt --block-rows 40 --out expected.csv")
+    assert Path("out.csv").read_bytes() == Path("expected.csv").read_bytes()
+
+
 def test_the_estimator_takes_descriptions_by_class():
     model = SMMCL().fit(TEXTS[["note"]], None, class_names={7: "vehicles", 3: "animals"})
     assert (model.transduction_ == TEXTS.label.map({"vehicles": 7, "animals": 3})).mean() > 0.95

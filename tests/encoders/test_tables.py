@@ -8,10 +8,15 @@ from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dist_smmcl import GSL, SMMCL, Features
+from dist_smmcl.cluster.engine import Engine
+from dist_smmcl.config.settings import make_settings
 from dist_smmcl.encoders.tables import TableEncoder
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import as_collection, open_collection
 from dist_smmcl.io.cells import cells_of
+from dist_smmcl.jobs.label import plan_job
+from dist_smmcl.learners.priors import Priors
+from dist_smmcl.learners.score_scale import ScoreScale
 from dist_smmcl.store import Store
 from dist_smmcl.store.pruning import prune
 
@@ -154,8 +159,52 @@ def test_a_model_of_numbers_refuses_raw_cells():
     frame, truth = shop()
     with pytest.raises(InputError, match="has gaps"):
         SMMCL().fit(frame[["price", "weight"]].fillna(0), few(truth)).predict(frame[["price", "weight"]])
-    with pytest.raises(InputError, match="not numbers in 'colour'"):
-        GSL().fit(frame, truth)
+    with pytest.raises(InputError, match="has gaps"):
+        GSL().fit(frame[["price", "weight"]].fillna(0), truth).predict(frame[["price", "weight"]])
+
+
+def test_the_plan_counts_the_table_and_the_guesses_that_the_driver_holds():
+    def driver_bytes(rows, sources=0):
+        return plan_job(as_collection(rows), 10, make_settings(), Engine(memory=2**36), sources=sources).driver_bytes
+
+    numbers = pd.DataFrame(np.random.default_rng(0).normal(size=(20_000, 30))).add_prefix("x")
+    raw = numbers.mask(numbers > 2)
+    per_row = driver_bytes(raw) - driver_bytes(raw[:10_000]) - driver_bytes(numbers) + driver_bytes(numbers[:10_000])
+    assert 3 * 8 * 30 <= per_row / 10_000 < 4 * 8 * 30
+    kept = Priors.of_scores("", list("abcdefghij"), lambda a, b: numbers.to_numpy()[a:b, :10], 20_000, ScoreScale(1.0))
+    size = sum(each.get().nbytes for each in (kept.guesses, kept.top, kept.probabilities))
+    assert size <= driver_bytes(numbers, 2) - driver_bytes(numbers, 1) < 2 * size
+
+
+def test_gsl_encodes_both_domains_as_the_source_suggests():
+    (source, labels), (target, truth) = shop(), shop(300, start=1000)
+    target = target.assign(price=1.2 * target.price, colour=target.colour.mask(np.arange(300) < 6, "green")).iloc[
+        :, ::-1
+    ]
+    model = GSL().fit(source, labels, X_target=target)
+    assert (model.transduction_ == truth).mean() > 0.95
+    assert_array_equal(model.predict(target[7:8]), model.transduction_[7:8])
+    assert_array_equal(model.predict(target), model.transduction_)
+    assert model.adaptation_.inputs[0].encodings[0].encoder.categories == {"colour": ["navy blue", "red"]}
+    numbers = ["price", "weight"]
+    complete = source[numbers].fillna(source[numbers].mean())
+    assert (GSL().fit(complete, labels, X_target=target[numbers]).transduction_ == truth).mean() > 0.85
+
+
+def test_raw_files_are_adapted_once_and_predicted_by_the_stored_encoders(run, encoded):
+    (source, labels), (target, truth) = shop(), shop(300, start=1000)
+    source.assign(label=labels).to_csv("old.csv")
+    target.to_parquet("new.parquet")
+    job = "--source old.csv --source-labels old.csv --view new.parquet --out out.csv"
+    run(f"adapt {job} --store s.zarr")
+    prune(Store("s.zarr"), 1)
+    assert "Nothing is new" in run(f"adapt {job} --store s.zarr")
+    assert encoded == {"table": 700}
+    run("predict --store s.zarr --view new.parquet --out predicted.csv")
+    assert_array_equal(pd.read_csv("predicted.csv").label, pd.read_csv("out.csv").label)
+    run(f"label {job}")
+    for file in "out.csv", "predicted.csv":
+        assert (pd.read_csv(file).label == truth).mean() > 0.95
 
 
 def test_only_rows_that_changed_are_encoded_again(run, encoded):

@@ -13,15 +13,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from dist_smmcl import SMMCL, Recipe
 from dist_smmcl.cluster.engine import open_engine
 from dist_smmcl.config.settings import make_settings
-from dist_smmcl.dataset.change import change_to
 from dist_smmcl.encoders import sentences
-from dist_smmcl.errors import InputError
-from dist_smmcl.io import arrow, open_collection
 from dist_smmcl.jobs.class_names import class_name_scores
 from dist_smmcl.jobs.label import plan_job
 from dist_smmcl.jobs.workspace import open_workspace
 from dist_smmcl.runs.record import Run
-from dist_smmcl.store import Store
+from dist_smmcl.store import ArrayWriter, Store
 
 RECIPE = Recipe().encoders
 THINGS = {
@@ -67,22 +64,32 @@ def test_text_is_labelled_and_its_embeddings_are_kept(run, encoded):
     assert pd.read_csv("predicted.csv").label.tolist() == ["animals", "vehicles"]
 
 
-def test_class_names_are_compared_with_files_stored_rows_and_changes(run, encoded):
+def test_class_names_are_compared_with_the_rows_as_they_are_now(run, monkeypatch):
+    def cosines(*spans):
+        dataset = Store("s.zarr").run(Run).dataset
+        with (
+            open_engine() as engine,
+            open_workspace(engine, plan_job(dataset, 2, make_settings(), engine), None) as work,
+        ):
+            read = class_name_scores(work, dataset, list(THINGS), ArrayWriter())
+            return np.concatenate([read(*span) for span in spans])
+
     run(f"{LABEL} --view notes.csv")
-    Path("new.csv").write_text("id,note\nt0,a lorry\nn1,a puppy\nn2,\n")
-    rows, settings, stored = open_collection(["notes.csv"]), make_settings(), Store("s.zarr").run(Run).dataset
-    change = change_to(stored, open_collection(["new.csv"]), arrow.from_strings(["t1"]), upsert=True)
-    with open_engine() as engine, open_workspace(engine, plan_job(rows, 2, settings, engine), "s.zarr") as work:
-        whole, kept, changed = (
-            class_name_scores(work, data, list(THINGS), settings) for data in (rows, stored, change)
-        )
-        assert encoded["sentences"] == 72 + 3
-        with pytest.raises(InputError, match="no view has both"):
-            class_name_scores(work, rows, list(THINGS), make_settings(text_model="none"))
+    whole = cosines((0, 72))
     assert (np.array(list(THINGS))[whole.argmax(1)] == TEXTS.label).mean() > 0.9
-    assert_array_equal(kept, whole)
-    assert_allclose(changed[1:71], whole[2:], atol=1e-6)
-    assert changed[[0, 71]].argmax(1).tolist() == [1, 0] and np.isnan(changed[72]).all()
+    Path("new.csv").write_text("id,note\nt71,a lorry\nn1,a puppy\nn2,\n")
+    run(f"{LABEL} --view new.csv --upsert")
+    monkeypatch.setattr("dist_smmcl.jobs.class_names._TASK_ROWS", 10)
+    changed = cosines((0, 5), (5, 30), (30, 74))
+    assert_allclose(changed[:71], whole[:71], atol=1e-6)
+    assert changed[[71, 72]].argmax(1).tolist() == [1, 0] and np.isnan(changed[73]).all()
+
+
+def test_a_source_of_text_guesses_the_targets_classes_and_no_text_is_embedded_twice(encoded):
+    source, target = TEXTS[::2], TEXTS[1::2]
+    model = SMMCL().fit(target[["note"]], None, X_source=source[["note"]], y_source=source.label)
+    assert (model.transduction_ == target.label).mean() > 0.9
+    assert encoded["sentences"] == 72
 
 
 def test_words_alone_need_no_model(monkeypatch):
