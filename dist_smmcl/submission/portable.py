@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import structs
 
 from dist_smmcl.config.request import INPUTS, OPTIONS, Request, make_request, read_job_file
+from dist_smmcl.encoders.models import MODELS, full_name
 from dist_smmcl.errors import InputError
 from dist_smmcl.io.locations import Location, Spec
 from dist_smmcl.io.output import is_parts
@@ -27,8 +28,10 @@ def portable_request(job_file: str | Path | None, keys: Mapping[str, Any]) -> Re
         raise InputError("a submitted job works in a store, and resumes from it. Give --store FOLDER or URL.")
     if not (request.labels or request.guesses or request.classes or request.sources):
         raise InputError("there are no seeds. Give --labels FILE, --guesses FILE or --classes FILE.")
+    models = {name: full_name(value) for name, value in request.settings.items() if name in MODELS}
     return structs.replace(
         request,
+        settings=request.settings | models,
         **{name: [_absolute(text) for text in getattr(request, name)] for name in INPUTS},
         **{name: _absolute_output(getattr(request, name)) for name in _OUTPUTS if getattr(request, name)},
     )

@@ -11,6 +11,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import dask
+import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from distributed import Client, LocalCluster, Security
@@ -64,6 +66,22 @@ def test_a_job_outlives_its_submitter_and_tells_how_it_ended(address, options, c
     held = cli("submit", *options[4:], "--max-changed", 0.1, *where)
     assert "accepted rows" in cli("job", held, "result", *where, status=3)
     assert cli("job", held, "status", *where).startswith("held back: ")
+
+
+def test_guesses_alone_give_the_labels_that_threads_give(address, options, cli):
+    scores = 1.5 * np.eye(4)[TRUTH] + np.random.default_rng(0).normal(size=(len(TRUTH), 4))
+    pd.DataFrame(scores, columns=list("0123")).to_parquet("scores.parquet")
+    job = *options[:4], "--guesses", "model=scores.parquet", "--quiet"
+    assert "Guesses 'model'" in cli("submit", *job, *options[-4:], "--scheduler", address, "--wait")
+    cli("label", *job, "--out", "expected.csv")
+    assert Path("labels.csv").read_bytes() == Path("expected.csv").read_bytes()
+    assert (pd.read_csv("labels.csv").label == TRUTH).mean() > 0.9
+
+
+def test_a_models_folder_is_made_absolute_and_a_hub_name_is_not(options):
+    Path("encoder").mkdir()
+    request = portable_request(None, KEYS | {"text_model": "encoder", "image_model": "timm/resnet18.a1_in1k"})
+    assert request.settings == {"text_model": str(Path("encoder").resolve()), "image_model": "timm/resnet18.a1_in1k"}
 
 
 def test_bad_input_keeps_its_exit_status(address, options, cli):
