@@ -16,6 +16,7 @@ from dist_smmcl.config.recipe import Recipe
 from dist_smmcl.config.settings import make_settings
 from dist_smmcl.encoders.models import MODELS
 from dist_smmcl.io import Collection, Seeds, as_collection, as_seeds
+from dist_smmcl.io.dask_arrays import computed_together
 from dist_smmcl.io.in_memory import index_of
 from dist_smmcl.io.pairing import refuse_labels_as_features
 from dist_smmcl.jobs.adapt import SETTINGS, adapt, plan_adaptation
@@ -121,7 +122,7 @@ class GSL(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         self : GSL
         """
         settings = make_settings(**{name: getattr(self, name) for name in (*SETTINGS, *MODELS)})
-        source = as_collection(X)
+        (y,), source = computed_together(y=y), as_collection(X)
         target = source if X_target is None else as_collection(X_target, "X_target")
         seeds = _source_seeds(y, source.size)
         index_of(X, y)

@@ -18,6 +18,7 @@ from dist_smmcl.config.recipe import Recipe
 from dist_smmcl.config.settings import Settings, make_settings
 from dist_smmcl.io import as_collection, as_seeds
 from dist_smmcl.io.class_names import as_class_names
+from dist_smmcl.io.dask_arrays import computed_together
 from dist_smmcl.io.guesses import as_guesses
 from dist_smmcl.io.in_memory import index_of
 from dist_smmcl.io.pairing import refuse_labels_as_features
@@ -237,6 +238,7 @@ class SMMCL(ClassifierMixin, BaseEstimator):
         self : SMMCL
         """
         settings = make_settings(**{name: getattr(self, name) for name in Settings.__struct_fields__})
+        y, audit, guesses, y_source = computed_together(y=y, audit=audit, guesses=guesses, y_source=y_source)
         collection, location = as_collection(X), self.store if store is None else store
         sources: list[GuessSource] = [GivenGuesses(each) for each in as_guesses(guesses, X, collection.size)]
         if class_names is not None:

@@ -4,7 +4,9 @@ On a cluster it stays with the worker that made it. Otherwise it goes to a spool
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,19 +29,47 @@ def is_dask(data: Any) -> bool:
     return type(data).__module__.partition(".")[0] == "dask"
 
 
+def computed_together(**arguments: Any) -> list[Any]:
+    """Return arguments, such as labels, with any Dask collections in memory. A dictionary's values count too."""
+    lazy = {
+        id(data): (origin, data)
+        for origin, given in arguments.items()
+        for data in (given.values() if type(given) is dict else [given])
+        if is_dask(data)
+    }
+    if not lazy:
+        return list(arguments.values())
+    origins, collections = zip(*lazy.values(), strict=True)
+    with _computing(dict.fromkeys(origins)), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Computing mixed collections")  # arrays beside DataFrames
+        values = dict(zip(lazy, dask.compute(*collections), strict=True))
+    return [
+        {name: values.get(id(data), data) for name, data in given.items()}
+        if type(given) is dict
+        else values.get(id(given), given)
+        for given in arguments.values()
+    ]
+
+
+@contextmanager
+def _computing(origins: Iterable[str]) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # the user's own tasks may raise anything
+        cause = f"{type(error).__name__}: {redact(str(error))[:300]}"
+        raise InputError(f"{', '.join(origins)}: Dask could not compute this ({cause}).") from error
+
+
 def computed_readers(collections: Mapping[str, Any]) -> dict[str, Reader]:
     """Return a reader of each collection, by its origin. They are computed together, since they may share tasks."""
     if not collections:
         return {}
     arrays = [_in_row_chunks(data, origin) for origin, data in collections.items()]
     client = client_for(arrays)
-    try:
+    with _computing(collections):
         chunks = _spooled(arrays) if client is None else _persisted(arrays, client)
-    except MemoryError:
-        raise
-    except Exception as error:  # the user's own tasks may raise anything
-        cause = f"{type(error).__name__}: {redact(str(error))[:300]}"
-        raise InputError(f"{', '.join(collections)}: Dask could not compute this ({cause}).") from error
     readers: dict[str, Reader] = {}
     for origin, array, own in zip(collections, arrays, chunks, strict=True):
         if not (own := [chunk for chunk in own if chunk.shape[0]]):

@@ -81,6 +81,15 @@ def test_each_chunk_is_computed_once(anywhere, tmp_path, kind, bounds):
     assert_array_equal(model.label_distributions_, SMMCL(**SETTINGS).fit(expected, Y).label_distributions_)
 
 
+def test_labels_and_guesses_from_the_same_chunks_cost_one_more_pass(tmp_path):
+    table = pd.DataFrame(X).assign(y=Y, guess=TRUTH, audit=False)
+    parts = [dask.delayed(logged)(tmp_path / "log", at, at + 200, lambda _, at=at: table[at:][:200]) for at in (0, 200)]
+    frame = dd.from_delayed(parts, meta=table[:0])
+    model = SMMCL().fit(frame[list(range(13))], frame.y, audit=frame.audit, guesses={"old": frame.guess})
+    assert Counter((tmp_path / "log").read_text().split()) == {"0": 2, "200": 2}
+    assert model.to_frame().guess.tolist() == TRUTH.astype(str).tolist()
+
+
 def test_chunks_of_any_shape_and_type_are_read(anywhere):
     array, frame = da.from_array(X, (150, 5)), pd.DataFrame({"x": X[:, 0], "flag": X[:, 1] > 0})
     cases = [
