@@ -106,6 +106,12 @@ class Location:
         """The path up to the folder in which a pattern's wildcards begin."""
         return re.sub(r"[^/]*[*?[].*", "", self.path) if self.is_pattern else self.path
 
+    def exists(self) -> bool:
+        if self.is_local:
+            return _exists(self.path)
+        filesystem, path = self.filesystem()
+        return filesystem.exists(path)
+
     def is_folder(self) -> bool:
         if self.is_local:
             return Path(self.path).is_dir()
@@ -201,10 +207,10 @@ class Location:
         kind = format_by_name(self.file_name)
         if kind in ARRAY_FORMATS or (kind and not self.is_folder()):
             return kind
-        filesystem, path = self.filesystem()
         if self.is_folder():
-            is_zarr = any(filesystem.exists(f"{path}/{name}") for name in ("zarr.json", ".zarray", ".zgroup"))
+            is_zarr = any(self.child(name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
             return "zarr" if is_zarr else "parquet"
+        filesystem, path = self.filesystem()
         if filesystem.exists(f"{path}/zarr.json"):
             return "zarr"
         filesystem.info(path)  # A path that leads nowhere is reported as such.

@@ -92,10 +92,10 @@ def _checked_words(out: str, inputs: list[str]) -> set[str]:
     if any(_covers(Spec.parse(spec).location, location) for spec in inputs):
         raise InputError(f"{location.origin} is also an input, and would be lost. Give --out another name.")
     with reading(location.origin):
-        filesystem, path = location.filesystem()
-        # Not `isfile`, which takes an outage for a no. `check_target` has seen that a folder is empty, or our own.
-        if not filesystem.exists(path) or location.is_folder():
-            is_filled = filesystem.exists(f"{path}/{part_name(0) if is_parts(out) else 'zarr.json'}")
+        if not location.exists():
+            return set()
+        if location.is_folder():  # `check_target` has seen to it that a folder is empty, or our own.
+            is_filled = location.child(part_name(0) if is_parts(out) else "zarr.json").exists()
             return set(open_table(Spec(None, location, ())).names) if is_filled else set()
         with location.open() as file:
             head = file.read(HEAD_BYTES)

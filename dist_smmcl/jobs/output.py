@@ -85,12 +85,12 @@ def _write_part(chunk: pa.RecordBatch, target: str) -> None:
 @contextmanager
 def _copy_aside(location: Location) -> Iterator[str]:
     """Yield the path of a copy of the table, beside it. Nothing is there if there is no table."""
-    filesystem, path = location.filesystem()[0], _real_path(location)
+    path = _real_path(location)
     folder, _, name = path.rpartition("/")
     aside = f"{folder}/.{name}.earlier-{uuid4().hex[:16]}"
     try:
         if not location.is_local:
-            copy_objects(filesystem, path, aside)
+            copy_objects(location.filesystem()[0], path, aside)
         elif Path(path).is_dir():
             shutil.copytree(path, aside, copy_function=_link)
         elif Path(path).exists():
@@ -98,12 +98,14 @@ def _copy_aside(location: Location) -> Iterator[str]:
         yield aside
     finally:
         with suppress(Exception):  # each file system has its own types of error, and a stray copy does no harm
-            filesystem.rm(aside, recursive=True)
+            if location.is_local:
+                (shutil.rmtree if Path(aside).is_dir() else os.unlink)(aside)
+            else:
+                location.filesystem()[0].rm(aside, recursive=True)
 
 
 def _restore(location: Location, aside: str) -> None:
     filesystem, path = location.filesystem()[0], _real_path(location)
-    filesystem.invalidate_cache()
     if filesystem.isdir(path) or not filesystem.exists(aside):
         filesystem.rm(path, recursive=True)
     if filesystem.exists(aside):

@@ -194,8 +194,10 @@ import sys, pyarrow as pa
 from dist_smmcl.io import arrow, open_collection, read_seeds
 from dist_smmcl.io.output import write_table
 open_collection(["x.npy"]).views[0].read(0, 30)
+from dist_smmcl.io.replacing import check_output
+check_output("out.csv", ["x.npy"])
 write_table([pa.table({"label": arrow.from_strings(read_seeds(["seeds.csv"], 30, None).classes)})], "out.csv")
-print(*{"pandas", "h5py", "sklearn", "openpyxl", "s3fs", "botocore"} & set(sys.modules))
+print(*{"pandas", "h5py", "sklearn", "openpyxl", "fsspec", "botocore"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 
