@@ -1,7 +1,7 @@
 """Reads objects by ranges, and keeps on the local disk what was fetched, since a job reads a view several times.
 
 The bytes are in a temporary folder of the process that opened the input. Workers on its machine share that folder, and
-workers elsewhere keep nothing. An object is known by its ETag, so one that is replaced is fetched anew.
+a worker elsewhere has its own. An object is known by its ETag, so one that is replaced is fetched anew.
 """
 
 import io
@@ -14,7 +14,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import xxhash
 
@@ -26,6 +26,8 @@ SEGMENT = 2**24
 """The bytes of an object that share a file and a lock. The file starts with a flag for each page that it holds."""
 _PAGES = SEGMENT // PAGE
 _MOST_READ_AHEAD = 2**23
+LINGER_S = 600
+"""A worker on another machine does not learn when the input is closed, so it deletes its folder when idle so long."""
 
 type Fetch = Callable[[int, int], bytes]
 """Returns the bytes `start:stop` of an object."""
@@ -35,10 +37,12 @@ class Downloads:
     """A folder of fetched bytes. It is made on first use, and deleted when no input refers to it any more."""
 
     _shared: Callable[[], Downloads | None] = staticmethod(lambda: None)
+    _stand_ins: ClassVar[weakref.WeakValueDictionary[str, Downloads]] = weakref.WeakValueDictionary()
     _lock = threading.RLock()
 
     def __init__(self, place: tuple[str, int] | None = None) -> None:
         self._place = place
+        self._timer: threading.Timer | None = None
 
     @classmethod
     def shared(cls) -> Downloads:
@@ -54,10 +58,23 @@ class Downloads:
     def read(self, version: str, size: int, fetch: Fetch, start: int, stop: int) -> bytes:
         """Return the bytes `start:stop` of an object. `version` tells it from all other objects and versions."""
         name, pieces = xxhash.xxh3_128_hexdigest(version.encode()), []
+        here = self._on_this_machine()
         for base in range(start - start % SEGMENT, stop, SEGMENT):
             first, last = max(start, base), min(stop, base + SEGMENT)
-            pieces.append(self._segment(f"{name}-{base}", size, fetch, first, last) or fetch(first, last))
+            pieces.append(here._segment(f"{name}-{base}", size, fetch, first, last) or fetch(first, last))
         return b"".join(pieces)
+
+    def _on_this_machine(self) -> Downloads:
+        with self._lock:
+            if Path(folder := self._folder()[0]).is_dir():
+                return self
+            stand_in = self._stand_ins.setdefault(folder, Downloads())
+            if stand_in._timer is not None:
+                stand_in._timer.cancel()
+            stand_in._timer = threading.Timer(LINGER_S, [stand_in].clear)  # The list is what keeps it alive.
+            stand_in._timer.daemon = True
+            stand_in._timer.start()
+            return stand_in
 
     def _segment(self, name: str, size: int, fetch: Fetch, start: int, stop: int) -> bytes | None:
         """Read within one segment. Return None if the bytes are not there and cannot be kept."""
@@ -73,7 +90,7 @@ class Downloads:
                 stack.enter_context(locket.lock_file(f"{folder}/{name}.lock"))
                 Path(folder, name).touch()
                 file = stack.enter_context(Path(folder, name).open("r+b", buffering=0))
-            except OSError:  # the folder is on another machine, or its disk is full
+            except OSError:  # the folder is another user's, or its disk is full
                 return None
             is_held = file.read(_PAGES).ljust(_PAGES, b"\0")
             pages = range((start - base) // PAGE, (stop - base - 1) // PAGE + 1)

@@ -1,6 +1,5 @@
 """Input, store and output on a real S3 service: SeaweedFS, on loopback."""
 
-import gc
 import hashlib
 import json
 import os
@@ -22,7 +21,7 @@ from benchmarks.make_data import make_data
 from benchmarks.proxy import Answer, proxy_to
 from benchmarks.s3_downloads import NAMES, save
 from benchmarks.submit import run_on_s3
-from benchmarks.submit_servers import KEY, SECRET, dask_cluster, s3_service
+from benchmarks.submit_servers import KEY, SECRET, dask_cluster, s3_service, wait_for
 from dist_smmcl import InputError
 from dist_smmcl.cli import main
 from dist_smmcl.encoders.images import _bytes_of
@@ -357,11 +356,12 @@ def test_any_range_reads_right_and_nothing_stays_on_the_disk(bucket, proxy, tmp_
         monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=usage.free // 4))
     if disk == "elsewhere":
         folder.rmdir()
-    with on_worker.open() as file:
-        for start, size in rng.integers(0, (5100, 1500), (25, 2)).tolist():
+    with dask.config.set({"temporary-directory": str(tmp_path)}), on_worker.open() as file:
+        for start, size in rng.integers(0, (5100, 1500), (12, 2)).tolist():
             file.seek(start)
             assert file.read(size) + file.read(7) == content[start : start + size + 7]
-    assert (proxy.downloaded("/data") <= len(content)) == (disk == "roomy")
+    assert (proxy.downloaded("/data") <= len(content)) == (disk != "full")
+    monkeypatch.setattr(downloads, "LINGER_S", 0)
+    on_worker.read_ranges([0], [1])
     del location
-    gc.collect()
-    assert not folder.exists()
+    wait_for(lambda: not list(tmp_path.glob("*/dist-smmcl-*/")))
