@@ -130,6 +130,9 @@ class CandidateRecipe(Struct, frozen=True):
     """Further trees hardly change a vote that is only one voice in the fusion."""
     harmonic_tolerance: float = 1e-4
     """Harmonic potentials are flat far from the seeds, where a looser solve would decide the labels."""
+    harmonic_rows: int = 30_000
+    most_crossing: float = 0.02
+    """On more rows it is tried only if so few edges join rows whose nearest seeds differ in class, as gaps imply."""
     sureness: float = 0.85
     least_share: float = 0.2
     """Harmonic propagation stands alone if it is this sure of each class, and none is below this part of the mean."""

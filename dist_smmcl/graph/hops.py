@@ -38,6 +38,16 @@ def hop_distances(graphs: Sequence[Adjacency], seeds: np.ndarray) -> HopDistance
     return HopDistances(np.where(reached, best % _HOP, -1).astype(np.int16), float((best[reached] // _HOP).mean()))
 
 
+def crossing_share(graph: Adjacency, labels: np.ndarray) -> float:
+    """Return the share of the edges that join rows with different labels."""
+    crossing = edges = 0
+    for (start, stop), block in zip(pairwise(graph.bounds), graph.weights, strict=True):
+        own = np.repeat(labels[start:stop], np.diff(block.indptr.get()))
+        crossing += int(np.count_nonzero(own != labels[block.indices.get()]))
+        edges += len(own)
+    return crossing / max(edges, 1)
+
+
 def components(graph: Adjacency) -> np.ndarray:
     """Return the number of each row's connected component."""
     with IMPORTING:

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.graph.hops import crossing_share
 from dist_smmcl.learners.harmonic import Harmonic
 from dist_smmcl.learners.kernel_ridge import KernelRidge
 from dist_smmcl.learners.problem import Problem
@@ -78,7 +79,7 @@ class Ensemble:
         candidates: dict[str, Learner] = {}
         if problem.classes > recipe.most_classes:
             return candidates
-        if Walk.of(problem).nearness < 1:
+        if Walk.of(problem).nearness < 1 and self._may_have_gaps():
             candidates["harmonic"] = Harmonic(work, problem)
         if seeds is not None and (problem.real_seeds() >= 0).sum() >= recipe.seeds_per_class * problem.classes:
             narrow = {"gamma": recipe.narrow_gamma, "penalty": recipe.narrow_penalty, "detail_seeds": np.inf}
@@ -89,6 +90,14 @@ class Ensemble:
             if any(reduction.basis is None for reduction in problem.dataset.reductions):  # trees need real columns
                 candidates["forest"] = Supervised(work, problem, seeds, fit_forest)
         return candidates
+
+    def _may_have_gaps(self) -> bool:
+        """Harmonic solves on many rows are long, so they are tried only if the seeds' regions hardly touch."""
+        problem, recipe = self.problem, self.problem.recipe.candidates
+        if problem.dataset.size <= recipe.harmonic_rows:
+            return True
+        crossing = self.work.call(partial(crossing_share, problem.graphs.all[0], problem.hops.nearest_seed))
+        return crossing <= recipe.most_crossing
 
     def geometry(self, learned: TrainingLabels | None, writer: ArrayWriter) -> Geometry:
         """Return the geometry that the `learned` labels suggest, or without any the data set's own."""

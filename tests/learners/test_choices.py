@@ -12,11 +12,12 @@ from dist_smmcl import SMMCL, Graph, InputError, Recipe, open_run
 from dist_smmcl.cli import main
 from dist_smmcl.config.settings import make_settings
 from dist_smmcl.dataset.rescaling import Rescaler, ViewChoice
+from dist_smmcl.learners.ensemble import Ensemble
 from dist_smmcl.learners.shares import ShareTest
 from dist_smmcl.linalg.class_shares import ShareCorrection
 from dist_smmcl.linalg.forest import Forest
 from dist_smmcl.store import ArrayWriter
-from tests.cases import accuracy, blobs, ingested, seeded, whole, write_inputs
+from tests.cases import accuracy, blobs, ingested, posed, seeded, whole, write_inputs
 
 UNCHOSEN = Recipe().with_values({"choice.rows": 0})
 
@@ -90,6 +91,15 @@ def test_the_forest_votes_as_scikit_learns_trees_do():
 def test_clean_manifolds_are_labelled_by_harmonic_propagation(draw):
     points, truth = make_circles(1500, noise=0.06, factor=0.5, random_state=draw)
     assert (SMMCL().fit(points, seeded(truth, 3, draw)).transduction_ == truth).mean() > 0.99
+
+
+@pytest.mark.parametrize(("noise", "tried"), [(0.06, True), (0.5, False)])
+def test_on_many_rows_harmonic_propagation_is_tried_only_where_gaps_are_likely(noise, tried):
+    points, truth = make_circles(3000, noise=noise, factor=0.5, random_state=0)
+    recipe = Recipe().with_values({"candidates.harmonic_rows": 1000})
+    with posed([points], seeded(truth, 10), recipe=recipe, block_rows=1000) as (work, problem):
+        assert problem.hops.mean_hops > 4
+        assert ("harmonic" in Ensemble(work, problem, ArrayWriter()).learners) == tried
 
 
 def test_a_large_other_class_gets_its_share():
