@@ -3,6 +3,7 @@
 A row's *position* is its place in that order. Everything from here on works with positions.
 """
 
+from collections.abc import Iterator
 from itertools import accumulate, batched, pairwise
 
 import numpy as np
@@ -161,13 +162,14 @@ class Dataset(Struct, frozen=True, tag_field="kind", tag="dataset"):
 
     def digests(self) -> np.ndarray:
         """Return a digest for each position. Where a row's content is not known, its number stands in for it."""
-        parts = []
+        return np.concatenate(list(self._digests_by_block()))
+
+    def _digests_by_block(self) -> Iterator[np.ndarray]:
         for segment in self.segments:
             if segment.digests and self.names:
-                parts += [block.get() for block in segment.digests]
+                yield from (block.get() for block in segment.digests)
             else:
-                parts += [mix(block.get().astype(np.uint64) + 1) for block in segment.rows]
-        return np.concatenate(parts)
+                yield from (mix(block.get().astype(np.uint64) + 1) for block in segment.rows)
 
     def originals(self) -> np.ndarray:
         """Return, for each position, the first position in its block that has the same raw features.
@@ -177,15 +179,15 @@ class Dataset(Struct, frozen=True, tag_field="kind", tag="dataset"):
         originals = np.arange(self.size, dtype=np.int32)
         if self.given:
             return originals
-        digests = self.digests()
-        for start, stop in pairwise(self.bounds):
-            _, first, group = np.unique(digests[start:stop], return_index=True, return_inverse=True)
-            originals[start:stop] = start + first[group]
+        for (start, stop), digests in zip(pairwise(self.bounds), self._digests_by_block(), strict=True):
+            if not np.diff(np.sort(digests)).all():  # sorting values alone is several times faster
+                _, first, group = np.unique(digests, return_index=True, return_inverse=True)
+                originals[start:stop] = start + first[group]
         return originals
 
     def random_keys(self, random_state: int) -> np.ndarray:
         """Return a number in [0, 1) for each position, by which samples are drawn. It follows the row's content."""
-        return random_keys(self.digests(), random_state).astype(np.float32)
+        return np.concatenate([random_keys(each, random_state).astype(np.float32) for each in self._digests_by_block()])
 
     def index(self) -> Index:
         """Return the joined views as a space to search."""
