@@ -10,7 +10,10 @@ def run() -> None:
     # The libraries' objects live to the end. Searching them for cycles would cost a small job half a second.
     gc.disable()
     status = main(loaded=_collect_new_objects)
-    gc.freeze()  # Python would search all the newer ones as it exits
+    if "torch" in sys.modules:
+        gc.unfreeze()  # its extensions would list every object that outlives them
+    else:
+        gc.freeze()  # Python would search all the newer ones as it exits
     sys.exit(status)
 
 

@@ -11,6 +11,7 @@ from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
 from dist_smmcl.io.edits import EVIDENCE, find_edits, statuses
 from dist_smmcl.io.formats.containers import VectorTable, is_label_key
+from dist_smmcl.io.formats.image_folders import ImageTable
 from dist_smmcl.io.formats.opening import open_table
 from dist_smmcl.io.formats.sheets import Sheet
 from dist_smmcl.io.formats.tables import Table
@@ -146,6 +147,8 @@ def _source(spec: Spec, table: Table, size: int | None, id_column: str) -> _Sour
         row = int(whole.argmin())
         value = sheet.text(label)[row].as_py()
         raise InputError(f"{sheet.place(row)}: {value} is not a class. Use whole numbers or text.")
+    if isinstance(table, ImageTable):
+        names = list(sheet.columns)
     return _Source(sheet, label, key, names, rivals, is_numeric_vector)
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
 from dist_smmcl.io.cells import Cells, blank_rows, has_gaps
+from dist_smmcl.io.formats.image_folders import ImageTable
 from dist_smmcl.io.formats.matrices import is_numeric, matrix_of
 from dist_smmcl.io.formats.numbers import NotNumbers, NumberParser, read_numbers
 from dist_smmcl.io.formats.opening import open_table
@@ -51,7 +52,8 @@ def open_table_views(spec: Spec, is_graph: bool, id_column: str = "") -> OpenedF
         views = _raw_views(spec, table, roles)
         if key is None and not is_told(spec, key, id_column):
             spare |= spare_keys(table, roles.scalars)
-    remarks = [*table.notes, *describe_left_out(roles.left_out, [*roles.embeddings, *roles.scalars])]
+    left_out = {} if isinstance(table, ImageTable) else roles.left_out  # its columns are not the user's
+    remarks = [*table.notes, *describe_left_out(left_out, [*roles.embeddings, *roles.scalars])]
     return OpenedFile([replace(view, spare_keys=spare) for view in views], spec, key, remarks)
 
 

@@ -2,6 +2,7 @@
 
 import io
 import re
+import subprocess
 from base64 import b64decode
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +16,7 @@ from PIL import Image
 from dist_smmcl import SMMCL, Recipe
 from dist_smmcl.encoders import images
 from dist_smmcl.io import open_collection, read_seeds
+from tests.cases import COMMAND
 
 needs_timm = pytest.mark.skipif(not find_spec("timm"), reason="the extra `images` is not installed")
 LABEL = "label --view photos --labels photos --store s.zarr --out out.csv"
@@ -42,7 +44,16 @@ def test_subfolders_give_the_seeds():
     seeds = read_seeds(["photos"], rows.size, rows.ids)
     assert rows.size == 70 and "  left out, as no images: 'notes.txt'" in rows.description
     assert seeds.classes.tolist() == list(CLASSES) and len(seeds.rows) == 6
+    assert not [line for line in (*rows.description, *seeds.description) if "#" in line]
     assert open_collection(["photos/**/*.png"]).ids == rows.ids
+
+
+@needs_timm
+def test_a_quiet_command_prints_no_library_chatter():
+    for number in range(10, 70):
+        Path(f"photos/unlabelled/{number}.png").unlink()
+    done = subprocess.run([*COMMAND, *LABEL.split(), "--quiet"], capture_output=True, text=True, check=True)
+    assert done.stderr == ""
 
 
 @needs_timm
