@@ -1,5 +1,6 @@
 """The names of the classes, each with the text that rows are compared with."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -59,8 +60,8 @@ def _lines(spec: Spec) -> list[Entry]:
         text = content.decode("utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
     except UnicodeError:
         raise InputError(f"{spec.origin}: is not UTF-8 text. Save it as that.") from None
-    parts = [line.partition("\t" if "\t" in line else ": ") for line in text.splitlines() if line.strip()]
-    return [(name.strip(), description) for name, _, description in parts]
+    parts = [re.split(r"\t" if "\t" in line else r":(?:\s|$)", line, maxsplit=1) for line in text.splitlines()]
+    return [(name.strip(), "".join(rest)) for name, *rest in parts if "".join([name, *rest]).strip()]
 
 
 def _table(spec: Spec) -> list[Entry]:

@@ -108,7 +108,7 @@ def _scores(name: str, table: Table, key: str | None, names: list[str], rows: np
 def _rows(
     spec: Spec, table: Table, key: str | None, size: int, ids: pa.Array | None, no_order: str, retired: pa.Array | None
 ) -> np.ndarray:
-    """Return the collection's row for each of the table's, or -1 for one that is retired."""
+    """Return the collection's row for each of the table's, or -1 for one that is blank or retired."""
     if key is None:
         if not spec.flags & {NO_ID, BY_POSITION}:
             refuse_other_key(table, None, table.names)
@@ -121,6 +121,9 @@ def _rows(
             )
         return np.arange(size)
     sheet = table.sheet([key])
+    if (blank := sheet.blank_rows()).any():
+        blank = np.concatenate([batch.blank_rows() for batch in table.batches(table.names)])
+    sheet, placed = sheet.keep(~blank), np.full(len(blank), -1)
     keys = unique_ids(sheet.columns[key], sheet.place)
     rows = find_rows(keys, size, ids)
     unknown = rows < 0
@@ -130,7 +133,8 @@ def _rows(
         entry = int(unknown.argmax())
         complaint = unknown_id(keys[entry].as_py(), size, ids)
         raise InputError(f"{sheet.place(entry)}: {complaint}. Correct or remove the row.")
-    return rows
+    placed[~blank] = rows
+    return placed
 
 
 def _first_called(usual: Sequence[str], names: Sequence[str]) -> str | None:

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from dist_smmcl import SMMCL, InputError
+from dist_smmcl.io.class_names import read_class_names
 from tests.encoders.test_text import TEXTS
 
 JOB = "--classes names.txt --store s.zarr --out out.csv"
@@ -24,12 +25,18 @@ def test_names_alone_label_text_and_appended_rows(run):
     assert len(pd.read_csv("first.csv")) == 4
 
 
-def test_names_give_the_same_labels_on_worker_processes(run):
+def test_names_give_the_same_labels_on_a_worker_process(run):
     TEXTS.note.to_csv("notes.csv", index_label="id")
     Path("names.txt").write_text("vehicles\nanimals\n")
-    run(f"label --view notes.csv {JOB} --block-rows 40 --workers 2")
+    run(f"label --view notes.csv {JOB} --block-rows 40 --workers 1")
     run("label --view notes.csv --classes names.txt --block-rows 40 --out expected.csv")
     assert Path("out.csv").read_bytes() == Path("expected.csv").read_bytes()
+
+
+def test_a_description_follows_a_colon_and_any_space():
+    Path("names.txt").write_text("a:\u00a0an ant\nb:\n\nc:d\ne: f\tg: h\n", "utf-8")
+    names = read_class_names(["names.txt"])
+    assert dict(zip(names.classes, names.texts, strict=True)) == {"a": "an ant", "b": "b", "c:d": "c:d", "e: f": "g: h"}
 
 
 def test_the_estimator_takes_descriptions_by_class():

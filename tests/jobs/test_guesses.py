@@ -7,6 +7,7 @@ import dist_smmcl
 from dist_smmcl import SMMCL, InputError
 from dist_smmcl.cli import main
 from dist_smmcl.config.recipe import PriorRecipe
+from dist_smmcl.io.guess_files import read_guesses
 from dist_smmcl.learners.label_noise import LabelNoise
 from dist_smmcl.learners.score_scale import similarity_scale
 from tests.cases import blobs, seeded
@@ -150,9 +151,19 @@ def test_guesses_for_rows_that_are_removed_are_passed_over(folder):
     assert written_accuracy() > 0.97
 
 
+def test_a_spreadsheets_empty_rows_are_passed_over(tmp_path):
+    (tmp_path / "labels.csv").write_text("id,label\n2,bee\n,\n0,ant\n,\n")
+    (tmp_path / "scores.csv").write_text("id,ant,bee\n2,0.25,0.75\n,,\n0,1,0\n,,\n")
+    labels, scores = read_guesses([f"{tmp_path}/labels.csv", f"{tmp_path}/scores.csv"], 3, None)
+    assert labels.codes.tolist() == [0, -1, 1]
+    assert scores.rows[scores.present].tolist() == [2, 0]
+    assert scores.read(0, 4)[scores.present].tolist() == [[0.25, 0.75], [1, 0]]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        ("id,label\nrow1,ant\n,\n,bee\n", "line 4: the id is empty"),
         ("id,label\nrow1,ant\nnobody,bee\n", "line 3"),
         ("id,label\nrow1,ant\nrow1,bee\n", "row1"),
         ("id,label,confidence\nrow1,ant,90\nrow2,bee,80\n", "from 0 to 1"),

@@ -46,12 +46,15 @@ class Sheet:
         columns = {name: column.take(arrow.from_numpy(rows)) for name, column in self.columns.items()}
         return Sheet(self.origin, columns, self.has_header, lambda row: place(int(rows[row])))
 
-    def without_blank_rows(self) -> Sheet:
+    def blank_rows(self) -> np.ndarray:
         blank = np.ones(len(self), bool)
         for name in self.columns:
             if blank.any():
                 blank &= arrow.is_blank(self.text(name))
-        return self.keep(~blank)
+        return blank
+
+    def without_blank_rows(self) -> Sheet:
+        return self.keep(~self.blank_rows())
 
 
 def concatenated(sheets: Sequence[Sheet]) -> Sheet:
