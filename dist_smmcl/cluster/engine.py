@@ -99,10 +99,15 @@ class Engine:
             return self._run_on_cluster(self.client, _task_name(stage), tasks, finished)
         if min(self.threads, len(tasks)) <= 1:  # nothing to schedule
             return [(_metered(task), finished())[0] for task in tasks]
-        name = _task_name(stage)
-        graph = {(name, i): Task((name, i), _metered, task) for i, task in enumerate(tasks)}
+        name, locks = _task_name(stage), [threading.Lock() for _ in tasks]
+        graph = {(name, i): Task((name, i), _unless_locked, task, locks[i]) for i, task in enumerate(tasks)}
         hooks = (None, None, None, lambda *_: finished(), None)
-        return list(threaded.get(graph, list(graph), num_workers=self.threads, callbacks=[hooks]))
+        try:
+            return list(threaded.get(graph, list(graph), num_workers=self.threads, callbacks=[hooks]))
+        except Exception:
+            for lock in locks:  # Dask leaves the other tasks running, and they would write after the clean-up
+                lock.acquire()
+            raise
 
     def _run_on_cluster[T](
         self, client: Client, name: str, tasks: Sequence[Callable[[], T]], finished: Callable[[], object]
@@ -157,6 +162,15 @@ def _task_name(stage: str) -> str:
 def _metered[T](task: Callable[[], T]) -> T:
     with meter.task():
         return task()
+
+
+def _unless_locked[T](task: Callable[[], T], lock: threading.Lock) -> T | None:
+    if not lock.acquire(blocking=False):
+        return None
+    try:
+        return _metered(task)
+    finally:
+        lock.release()
 
 
 @contextmanager

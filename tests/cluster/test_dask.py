@@ -4,6 +4,8 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 import urllib.request
 from collections import Counter
 from itertools import pairwise
@@ -159,6 +161,21 @@ def test_suggestions_need_no_temporary_folder(cluster, tmp_path, monkeypatch, st
         pd.testing.assert_frame_equal(dist_smmcl.suggest(5, **options), expected[1])
         if not stored:
             assert len(result.suspects()) == 12
+
+
+def test_no_task_outlives_a_failure():
+    started, ended = threading.Event(), []
+
+    def slow():
+        started.set()
+        time.sleep(0.2)
+        ended.append(True)
+
+    engine = engines.Engine()
+    engine.threads = 2
+    with pytest.raises(ZeroDivisionError):
+        engine.run("test", [slow, lambda: started.wait() / 0], lambda: None)
+    assert ended
 
 
 def test_an_adaptive_cluster_starts_from_no_workers(monkeypatch):
