@@ -316,6 +316,17 @@ class CurriculumRecipe(Struct, frozen=True):
     """What the paper's method admits where Eq. 8 selects nothing. The second bounds the number of rounds."""
 
 
+class SpectrumRecipe(Struct, frozen=True):
+    shift: float = 1e-5
+    """Lanczos inverts the normalised Laplacian plus this, which float32 can tell from a singular matrix."""
+    null_vectors: int = 32
+    """So many of the largest components keep theirs among the Ritz vectors. The others' are left to the probes."""
+    probe_noise: float = 0.015
+    """The relative error at which the paper's H has probes enough: three times as much is still under 5%."""
+    most_missed: float = 0.05
+    """Ritz pairs that leave more of diag L⁺ out begin to misorder the margins, so CG gives the commute times."""
+
+
 class PriorRecipe(Struct, frozen=True):
     similarity_spread: float = 1.5
     """Similarities are scaled to this standard deviation within a row: soft, since neighbours share their errors."""
@@ -429,6 +440,7 @@ class Recipe(Struct, frozen=True):
     candidates: CandidateRecipe = CandidateRecipe()
     fusion: FusionRecipe = FusionRecipe()
     curriculum: CurriculumRecipe = CurriculumRecipe()
+    spectrum: SpectrumRecipe = SpectrumRecipe()
     priors: PriorRecipe = PriorRecipe()
     support: SupportRecipe = SupportRecipe()
     confidence: ConfidenceRecipe = ConfidenceRecipe()

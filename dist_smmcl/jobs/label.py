@@ -63,7 +63,8 @@ def plan_job(
         edges = sum(len(each.data.get()) for graph in stored.given for each in graph.weights)
     method, columns = method_of(settings), classes * (2 if edges else 1)
     if method.per_view:
-        columns = max(classes * views, 2 * min(settings.probes, data.size))
+        probes = min(settings.probes, data.size)
+        columns = max(classes * views, 2 * probes) + views * probes // 2  # each view keeps its Ritz vectors
     itemsize = 8 if method.singular else np.dtype(settings.dtype).itemsize
     shape = Shape(data.size, blocks, width, sampled, columns, views + 1, settings.n_neighbors, edges, itemsize)
     shape = replace(shape, held=held_bytes(data.size, classes, sources))

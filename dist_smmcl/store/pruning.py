@@ -10,7 +10,7 @@ from dist_smmcl.store.activity import live_jobs
 from dist_smmcl.store.arrays import SCRATCH
 from dist_smmcl.store.commits import HELD, VERSIONS, Store, run_path
 
-REUSABLE = tuple(f"commits/{kind}/" for kind in ("encoder", "encoding", "dataset", "neighbours", "graph"))
+REUSABLE = tuple(f"commits/{kind}/" for kind in ("encoder", "encoding", "dataset", "neighbours", "graph", "spectrum"))
 """The stages that do not depend on seeds."""
 
 
