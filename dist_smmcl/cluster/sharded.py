@@ -13,7 +13,7 @@ from scipy import sparse
 from dist_smmcl.cluster.blocks import even_bounds, spans
 from dist_smmcl.cluster.system import System
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.linalg.cg import Crew, Shard, conjugate_gradients
+from dist_smmcl.linalg.cg import Crew, Shard
 from dist_smmcl.store import ArrayWriter, Ref, cache
 
 ATTEMPTS, PATIENCE_S = 4, 0.5
@@ -153,7 +153,7 @@ def solve_sharded(
             operator.start()
             for columns in column_blocks[len(solved) :]:
                 operator.call("load", columns)
-                iterations = conjugate_gradients(operator, system.tolerance)
+                iterations = system.iterate(operator)
                 solved.append(([ref for refs in operator.call("save", columns, writer) for ref in refs], iterations))
             return solved
         except LOST:

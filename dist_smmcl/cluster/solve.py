@@ -6,13 +6,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from dist_smmcl.cluster.blocks import even_bounds, spans
 from dist_smmcl.cluster.sharded import halo_share, solve_sharded
-from dist_smmcl.cluster.system import System
+from dist_smmcl.cluster.system import System, Tall
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.linalg.cg import Crew, Shard, conjugate_gradients
+from dist_smmcl.linalg.cg import Crew, Shard
 from dist_smmcl.store import ArrayWriter, Ref
 
 _SHARDING = threading.Lock()
@@ -20,15 +18,10 @@ _SHARDING = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Solution:
-    """X, as `pieces[column block][row block]`."""
+class Solution(Tall):
+    """X, and the most iterations that a column took."""
 
-    pieces: list[list[Ref]]
     iterations: int
-
-    def block(self, block: int) -> np.ndarray:
-        """Return every column of one row block, as a new array."""
-        return np.hstack([column[block].get() for column in self.pieces])
 
 
 def solve(work: Workspace, systems: Sequence[System], writer: ArrayWriter) -> list[Solution]:
@@ -46,7 +39,7 @@ def solve(work: Workspace, systems: Sequence[System], writer: ArrayWriter) -> li
             shard = Shard(crew.map(lambda block: system.scaled(block, scale), len(blocks)), crew)
             for columns in column_blocks:
                 system.load(shard, blocks, columns, scale)
-                iterations = conjugate_gradients(shard, system.tolerance)
+                iterations = system.iterate(shard)
                 solved.append((system.save(shard, blocks, columns, scale, writer), iterations))
         return solved
 

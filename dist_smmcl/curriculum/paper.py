@@ -1,36 +1,30 @@
 """The parts of `preset="paper"`: the published method, with the least that makes it well defined."""
 
-from functools import cached_property
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
 from msgspec import structs
-from scipy import sparse
 
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.solve import solve
+from dist_smmcl.cluster.system import Tall
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.loop import Assessment, Curriculum, Round
 from dist_smmcl.curriculum.paper_teacher import PaperTeacher
 from dist_smmcl.errors import ConvergenceError
-from dist_smmcl.graph.laplacian import laplacian_system
-from dist_smmcl.graph.right_sides import SparseRightSide
+from dist_smmcl.graph.laplacian import laplacian_system, rough_tolerance
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.scores import Scores, kept_classes, normalised
-from dist_smmcl.store import ArrayWriter, Ref, SparseRef
+from dist_smmcl.linalg.top import top_columns
+from dist_smmcl.store import ArrayWriter, Ref
 
 
 class PaperParts:
     def __init__(self, work: Workspace, problem: Problem) -> None:
         self.work, self.problem, self.spans = work, problem, spans(problem.dataset.bounds)
         self.kept = kept_classes(problem.dataset.size, problem.classes)
-
-    @cached_property
-    def teachers(self) -> list[PaperTeacher]:
-        return [
-            PaperTeacher(self.work, graph, self.problem.classes, self.problem.settings)
-            for graph in self.problem.graphs.views
-        ]
+        self.teachers = [PaperTeacher(work, graph, problem.classes, problem.settings) for graph in problem.graphs.views]
 
     def begin(self, writer: ArrayWriter) -> Round:
         problem, kept = self.problem, self.kept
@@ -38,7 +32,9 @@ class PaperParts:
 
         def seed_block(seeds: np.ndarray) -> tuple[Scores, Ref]:
             weights = np.zeros((len(seeds), views), dtype)
-            return Scores.of((seeds[:, None] == np.arange(classes)).astype(dtype), kept, writer), writer.put(weights)
+            present, rows = np.unique(seeds, return_inverse=True)
+            table = top_columns((present[:, None] == np.arange(classes)).astype(dtype), kept)
+            return Scores(*(writer.put(each[rows]) for each in table)), writer.put(weights)
 
         blocks = self.work.map(seed_block, [problem.seeds[rows] for rows in self.spans])
         return self._round(0, blocks, np.full(problem.dataset.size, -1, np.int32), 0, writer)
@@ -46,16 +42,15 @@ class PaperParts:
     def teach(self, previous: Round, writer: ArrayWriter) -> list[Assessment]:
         """Assess the unlearned rows that have a learned neighbour in any view."""
         graphs, admitted, blocks = self.problem.graphs.views, previous.admitted, self.spans
-        labels = previous.labels.get()
-        difficulty = np.stack([teacher.difficulty(labels) for teacher in self.teachers], 1)
 
-        def assess(block: int, difficulty: np.ndarray) -> Assessment:
+        def candidates_in(block: int) -> np.ndarray:
             learned = admitted.get() >= 0
-            touched = sum(graph.weights[block].get() @ learned for graph in graphs) > 0
-            rows = np.flatnonzero(touched & ~learned[blocks[block]])
-            return Assessment(writer.put(rows + blocks[block].start), writer.put(difficulty[rows]).get)
+            return (sum(graph.weights[block].get() @ learned for graph in graphs) > 0) & ~learned[blocks[block]]
 
-        return self.work.map(assess, range(len(blocks)), [difficulty[rows] for rows in blocks])
+        candidates = np.concatenate(self.work.map(candidates_in, range(len(blocks))))
+        difficulty = np.stack([teacher.difficulty(previous.labels.get(), candidates) for teacher in self.teachers], 1)
+        positions = [np.flatnonzero(candidates[rows]) + rows.start for rows in blocks]
+        return [Assessment(writer.put(rows), writer.put(difficulty[rows]).get) for rows in positions]
 
     def select(self, previous: Round, curriculum: Curriculum) -> np.ndarray:
         """Take the non-zero rows of S*. If there are none, take the easiest candidates, ties by row number."""
@@ -72,24 +67,29 @@ class PaperParts:
         classes, admitted = problem.classes, previous.admitted.get()
         chosen = np.zeros(len(admitted), bool)
         chosen[selected] = True
+        # Once rows keep only their likeliest classes, F̃ itself is rough.
+        tolerance = settings.tolerance if kept == classes else rough_tolerance(settings)
 
-        def right_block(scores: Scores) -> SparseRef:
-            return scratch.put_sparse(sparse.csr_array(settings.theta * scores.dense(classes).T))
+        def right_block(scores: Scores) -> list[Ref]:
+            return Tall.cut(scores.dense(classes), scratch)  # the factor θ drops out when rows are normalised
 
         def fuse_block(block: int, chosen: np.ndarray) -> tuple[Scores, Ref]:
             candidates, recommendations = (ref.get() for ref in curriculum.recommendations[block])
             rows = np.flatnonzero(chosen)
-            scores = previous.scores[block].dense(classes)
-            weights = previous.opinions[block].get().copy()
-            views = np.stack([normalised(solution.block(block)[rows]) for solution in solutions], 1)
-            scores[rows], weights[rows] = fuse(views, recommendations[chosen[candidates - blocks[block].start]])
-            return Scores.of(scores, kept, writer), writer.put(weights)
+            before = previous.scores[block].classes, previous.scores[block].probabilities, previous.opinions[block]
+            likeliest, probabilities, weights = (ref.get().copy() for ref in before)
+            views = np.stack([normalised(solution.block(block, rows)) for solution in solutions], 1)
+            scores, weights[rows] = fuse(views, recommendations[chosen[candidates - blocks[block].start]])
+            likeliest[rows], probabilities[rows] = top_columns(scores, kept)
+            return Scores(writer.put(likeliest), writer.put(probabilities)), writer.put(weights)
 
         with self.work.scratch() as scratch:
-            right_side, systems = SparseRightSide(self.work.map(right_block, previous.scores)), []
+            right_side, systems = Tall.of(self.work.map(right_block, previous.scores)), []
             for graph in problem.graphs.views:
                 diagonal = np.where(admitted >= 0, graph.degrees.get() + settings.theta, graph.degrees.get() * chosen)
-                systems.append(laplacian_system(graph, diagonal, right_side, classes, settings.tolerance, scratch))
+                system = laplacian_system(graph, diagonal, right_side, classes, tolerance, scratch)
+                # This leaves δ⁻¹B out of F. It is zero on the selected rows, and with a large θ it would dwarf them.
+                systems.append(replace(system, power=1))
             solutions = solve(self.work, systems, scratch)
             fused = self.work.map(fuse_block, range(len(blocks)), [chosen[rows] for rows in blocks])
         current = self._round(previous.number + 1, fused, admitted, max(each.iterations for each in solutions), writer)

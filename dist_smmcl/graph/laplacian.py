@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dist_smmcl.cluster.system import System
+from dist_smmcl.cluster.solve import Solution, solve
+from dist_smmcl.cluster.system import NormalisedSystem, System
 from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.adjacency import Adjacency
 from dist_smmcl.store import ArrayWriter, SparseRef
 
@@ -19,8 +21,31 @@ def laplacian_system(
     writer: ArrayWriter,
 ) -> System:
     """Return (diag(`diagonal`) − W) X = B, on the rows where `diagonal` is not zero, in that vector's precision."""
-    scale = np.divide(1, np.sqrt(diagonal), out=np.zeros_like(diagonal), where=diagonal > 0)
-    return System(graph.weights, graph.bounds, writer.put(scale), right_side, columns, tolerance)
+    return System(graph.weights, graph.bounds, writer.put(_scale(diagonal)), right_side, columns, tolerance)
+
+
+class NormalisedLaplacian:
+    """I − S, which is diag(`diagonal`) − W scaled to a unit diagonal, on the rows where `diagonal` is not zero."""
+
+    def __init__(self, work: Workspace, graph: Adjacency, diagonal: np.ndarray, writer: ArrayWriter) -> None:
+        self.work, self.graph, self.diagonal, self.writer = work, graph, diagonal, writer
+        self.scale = writer.put(_scale(diagonal))
+
+    def apply(
+        self, matrix: Callable[[int, slice], np.ndarray], columns: int, power: int = 0, tolerance: float = np.inf
+    ) -> Solution:
+        """Return the `matrix` times a `power` of S and, given a `tolerance`, times (I − S)⁻¹."""
+        system = NormalisedSystem(self.graph.weights, self.graph.bounds, self.scale, matrix, columns, tolerance, power)
+        return solve(self.work, [system], self.writer)[0]
+
+
+def rough_tolerance(settings: Settings) -> float:
+    """Return the tolerance of solves whose error enters a result only squared, or beside a larger one."""
+    return settings.tolerance**0.5
+
+
+def _scale(diagonal: np.ndarray) -> np.ndarray:
+    return np.divide(1, np.sqrt(diagonal), out=np.zeros_like(diagonal), where=diagonal > 0)
 
 
 def exact_degrees(work: Workspace, graph: Adjacency) -> np.ndarray:

@@ -75,11 +75,6 @@ class BalancedRightSide:
         units = OneHotRightSide.of(labels, np.ones_like(shares), bounds, writer)
         return cls(units, OneHotRightSide.of(renumbered[components], shares, bounds, writer), writer.put_sparse(counts))
 
-    def totals(self, labels: np.ndarray, values: np.ndarray) -> sparse.csr_array:
-        """Return the sum of `values` over the rows that each entry of `counts` counts."""
-        rows, components = np.flatnonzero(labels >= 0), np.concatenate([ref.get() for ref in self.sinks.labels])
-        return sparse.csr_array((values[rows], (components[rows], labels[rows])), self.counts.get().shape)
-
     def __call__(self, block: int, columns: slice) -> np.ndarray:
         counts = self.counts.get()[:, columns].toarray()[self.sinks.labels[block].get()]
         return self.units(block, columns) - self.sinks.strengths[block].get()[:, None] * counts

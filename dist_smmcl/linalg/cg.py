@@ -57,6 +57,18 @@ def conjugate_gradients(operator: Operator, tolerance: float) -> int:
     raise ConvergenceError(f"conjugate gradients did not reach a tolerance of {tolerance:g}; raise `tolerance`")
 
 
+def smooth(operator: Operator) -> None:
+    """Multiply the right-hand side by S, before a solve."""
+    operator.apply()
+    operator.descend(np.ones(SIMD_WIDTH))
+    operator.turn(np.zeros(SIMD_WIDTH), np.zeros(SIMD_WIDTH))
+
+
+def keep_right_side(operator: Operator) -> None:
+    """Make the right-hand side the solution, in place of a solve."""
+    operator.turn(np.ones(SIMD_WIDTH), np.zeros(SIMD_WIDTH))
+
+
 class Crew:
     """The threads of one solve. Its steps last about a millisecond, which is too short for a Dask task each."""
 
