@@ -74,7 +74,8 @@ class SMMCL(ClassifierMixin, BaseEstimator):
     theta : float, default=None
         Under "paper", how firmly learned rows keep their labels (0.01).
     probes : int, default=None
-        Under "paper", the probes per diagonal (256). It is exact from the number of rows up.
+        Under "paper", the Lanczos vectors per graph, and the most probes per diagonal (256). The teachers are exact
+        from the number of rows up.
     order : {"teachers", "random"}, default=None
         Admit the rows that the teachers find easiest ("teachers"), or random ones as a control.
     tolerance : float, default=None

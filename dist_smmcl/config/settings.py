@@ -44,7 +44,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     beta: Annotated[float, _doc("ADMM: the price of one teacher's own opinion", gt=0, le=1e6)] = 0.5
     gamma: Annotated[float, _doc("ADMM: the reward for selecting a row", gt=0, le=1e6)] = 1.0
     theta: Annotated[float, _doc("paper preset: how firmly learned rows keep their labels", gt=0, le=1e6)] = 0.01
-    probes: Annotated[int, _doc("paper preset: probes per diagonal; exact from the number of rows up", ge=1)] = 256
+    probes: Annotated[int, _doc("paper preset: Lanczos vectors and probes; exact from the row count up", ge=1)] = 256
     order: Annotated[Literal["teachers", "random"], _doc("random is a control that ignores the teachers")] = "teachers"
     tolerance: Annotated[float, _doc("relative residual at which CG and ADMM stop", ge=1e-14, le=0.1)] = 1e-2
     dtype: Annotated[Literal["float32", "float64"], _doc("precision of features, graphs and solves")] = "float32"
