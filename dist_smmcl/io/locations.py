@@ -148,12 +148,10 @@ class Location:
         with IMPORTING:
             import fsspec
 
-        filesystem, path = fsspec.url_to_fs(self.path, **self.storage_options())
+        options = _s3_options(current_profile()) if self.path.startswith(S3_SCHEMES) else {}
+        filesystem, path = fsspec.url_to_fs(self.path, **options)
         filesystem.invalidate_cache()
         return filesystem, path
-
-    def storage_options(self) -> dict[str, Any]:
-        return _s3_options(current_profile()) if self.path.startswith(S3_SCHEMES) else {}
 
     def open(self) -> IO[bytes]:
         if self.is_local:

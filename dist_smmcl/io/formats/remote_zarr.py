@@ -4,6 +4,7 @@ import asyncio
 import os
 from typing import Any
 
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store, SuffixByteRequest
 from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import FsspecStore, WrapperStore
@@ -13,7 +14,9 @@ from dist_smmcl.io.locations import Location
 
 class RemoteZarr(WrapperStore[FsspecStore]):
     def __init__(self, location: Location) -> None:
-        super().__init__(FsspecStore.from_url(location.path, location.storage_options(), read_only=True))
+        # Given a URL, Zarr would open a second connection on its own loop, and never close it.
+        filesystem, path = location.filesystem()
+        super().__init__(FsspecStore(AsyncFileSystemWrapper(filesystem, asynchronous=True), read_only=True, path=path))
         self._location = location
 
     def __reduce__(self) -> tuple[Any, ...]:
