@@ -349,8 +349,10 @@ class PriorRecipe(Struct, frozen=True):
     judging_seeds: int = 40
     lent_share: float = 1 / 3
     """So many seeds tell a good source from a bad one. An audit gives up to this share of its rows to make them up."""
+    error_ratio: float = 0.5
+    """Beside seeds, guesses are not shielded if they clearly make over this share of the views' mistakes on those."""
     fewest_untaught: int = 30
-    """With fewer seeds, the guesses that teach nothing measure the noise. Fewer of those would show only chance."""
+    """The guesses that teach nothing measure the noise. Fewer of those would show only chance."""
     stated_rows: float = 20.0
     """A source's own confidence counts as so many rows there: enough to decide where weak views show nothing."""
     strength_power: float = 3.0

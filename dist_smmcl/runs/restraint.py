@@ -42,7 +42,7 @@ def restrain(
         return Restrained(last)
     rows = problem.sample(min(problem.recipe.confidence.rows, KEPT_VALUES // problem.classes))
     untaught = problem.seeds[rows] < 0
-    if len(validation.withheld.get()) >= recipe.judging_seeds or untaught.sum() < recipe.fewest_untaught:
+    if untaught.sum() < recipe.fewest_untaught or _seeds_have_decided(problem, validation):
         return Restrained(last)
     views, logs = _first_scores(work, problem, validation, rows)
     guessed = logs.any(1)
@@ -79,6 +79,20 @@ def restrain(
     believed = np.average(posterior[untaught, labels[untaught]], weights=copies[untaught])
     belief = min(noise.wrong / max(1 - sureness, 1e-6), 1)
     return Restrained(last, float(extra), strength + belief * max(float(believed) - strength, 0))
+
+
+def _seeds_have_decided(problem: Problem, validation: Validation) -> bool:
+    """Whether there are enough withheld seeds to fit the fusion, or they show that the priors are not far ahead."""
+    withheld, recipe = validation.withheld.get(), problem.recipe
+    if not 0 < len(withheld) < recipe.confidence.enough_withheld:
+        return bool(len(withheld))
+    scores, labels = {name: each.get() for name, each in validation.scores.items()}, problem.seeds[withheld]
+    logs = scores.pop("priors")
+    guessed = logs.any(1)
+    theirs, ours = (
+        (each.argmax(1) != labels)[guessed].sum() for each in (logs, validation.fusion.probabilities(scores))
+    )
+    return bool(theirs > recipe.priors.error_ratio * ours + np.sqrt(ours))  # beyond a standard deviation
 
 
 def _first_scores(work: Workspace, problem: Problem, validation: Validation, rows: np.ndarray) -> np.ndarray:
