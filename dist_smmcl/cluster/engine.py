@@ -114,8 +114,9 @@ class Engine:
     ) -> list[T]:
         from distributed import as_completed
 
-        futures, results = self._submit(client, name, tasks), dict[int, T]()
-        numbers = {future.key: range(first, len(tasks), len(futures)) for first, future in enumerate(futures)}
+        submitted, results = self._submit(client, name, tasks), dict[int, T]()
+        futures = [future for future, _ in submitted]
+        numbers = {future.key: share for future, share in submitted}
         try:
             for future, reply in as_completed(futures, loop=client.loop, with_results=True):
                 if isinstance(reply, BaseException):
@@ -132,26 +133,29 @@ class Engine:
             raise
         return [results[number] for number in range(len(tasks))]
 
-    def _submit(self, client: Client, name: str, tasks: Sequence[Callable[[], Any]]) -> list[Future]:
-        """Deal the tasks out to bundles, a few for each worker thread, because a Dask task costs milliseconds."""
-        slots = self.capacity.workers * self.capacity.threads
-        if len(tasks) > BUNDLES_PER_THREAD * slots:  # the cluster may have grown
-            slots = max(slots, sum(client.nthreads().values()))
-        count = min(len(tasks), BUNDLES_PER_THREAD * slots)
-        run = partial(_on_worker, self.cache_bytes, frozenset(self.live_scratch))
-        bundles = [pack(tasks[i::count], client) for i in range(count)]
-        if not any(needs for _, needs in bundles):
-            return client.map(run, [bundle for bundle, _ in bundles], key=[(name, i) for i in range(count)])
-        # Tasks that read data on the cluster go to it one by one. Dask would ignore where a few shared chunks are.
-        bundles = [pack([task], client) for task in tasks]
-        holders = client.who_has([future for _, needs in bundles for future in needs])
-        futures = []
+    def _submit(self, client: Client, name: str, tasks: Sequence[Callable[[], Any]]) -> list[tuple[Future, range]]:
+        """Cut the tasks into bundles, a few for each worker thread, because a Dask task costs milliseconds.
+
+        A bundle goes to the data that it reads on the cluster. Otherwise each worker is offered the same share of every
+        list of tasks, so that it meets the blocks that it has cached or downloaded. An idle worker may take any.
+        """
+        threads = client.nthreads()  # the cluster may have changed
+        workers, count = sorted(threads), min(len(tasks), BUNDLES_PER_THREAD * max(sum(threads.values()), 1))
+        shares = [range(i * len(tasks) // count, (i + 1) * len(tasks) // count) for i in range(count)]
+        bundles = [pack(tasks[share.start : share.stop], client) for share in shares]
+        holders = {}
+        if any(needs for _, needs in bundles):  # then one by one, as Dask would ignore where a few shared chunks are
+            shares, bundles = [range(i, i + 1) for i in range(len(tasks))], [pack([task], client) for task in tasks]
+            holders = client.who_has([future for _, needs in bundles for future in needs])
+        run, futures = partial(_on_worker, self.cache_bytes, frozenset(self.live_scratch)), []
         for i, (bundle, needs) in enumerate(bundles):
-            near = sorted({worker for future in needs for worker in holders.get(future.key, ())}) or None
+            near = sorted({worker for future in needs for worker in holders.get(future.key, ())})
+            if not near and 1 < len(workers) <= len(bundles):
+                near = [workers[i * len(workers) // len(bundles)]]
             futures.append(
-                client.submit(run, bundle, *needs, key=(name, i), workers=near, allow_other_workers=bool(near))
+                client.submit(run, bundle, *needs, key=(name, i), workers=near or None, allow_other_workers=bool(near))
             )
-        return futures
+        return list(zip(futures, shares, strict=True))
 
 
 def _task_name(stage: str) -> str:
