@@ -11,9 +11,9 @@ Lagrangian of Eq. 10, and the penalty μ stays at 1 until a row has had time to 
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from dist_smmcl.errors import ConvergenceError
+from dist_smmcl.linalg.compiling import compiled
 from dist_smmcl.linalg.simd import SIMD_WIDTH, below, load, maximum, splat, sqrt, store
 
 MAX_ITERATIONS = 20_000
@@ -55,7 +55,7 @@ def merge(difficulty: np.ndarray, alpha: float, beta: float, gamma: float, toler
     return Merged(selections[:, :rows].T / least, common[:, :rows].T / least, np.bincount(stops[:rows], minlength=1))
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _admm(
     difficulty: np.ndarray,
     alpha: float,

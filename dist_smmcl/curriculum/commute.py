@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from msgspec import Struct
-from numba import njit
 from scipy import sparse
 
 from dist_smmcl.cluster.blocks import spans
@@ -23,6 +22,7 @@ from dist_smmcl.dataset.adjacency import Adjacency
 from dist_smmcl.graph.laplacian import exact_degrees, laplacian_system
 from dist_smmcl.graph.right_sides import BalancedRightSide
 from dist_smmcl.graph.spectrum import Spectrum
+from dist_smmcl.linalg.compiling import compiled
 from dist_smmcl.linalg.grouping import group_sums
 from dist_smmcl.store import ArrayWriter, Ref, SparseRef, fingerprint
 
@@ -167,7 +167,7 @@ class CommuteTimes:
         return Diagonal(writer.put(entries), float(np.mean(entries[rows] / caught - 1)))
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _add_step(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -189,7 +189,7 @@ def _add_step(
                     out[row, other_indices[entry]] += weight * other_values[entry]
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _leads(
     potentials: np.ndarray, components: np.ndarray, starts: np.ndarray, factors: np.ndarray, offsets: np.ndarray
 ) -> np.ndarray:

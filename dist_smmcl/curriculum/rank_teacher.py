@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from numba import njit
 
 from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.loop import Assessment, Round
 from dist_smmcl.learners.problem import Problem
+from dist_smmcl.linalg.compiling import compiled
 from dist_smmcl.store import ArrayWriter, Ref
 
 RANKS = np.linspace(0, 1, 33)
@@ -69,7 +69,7 @@ def _quantiles(sample: np.ndarray) -> np.ndarray:
     return known[(RANKS * (len(known) - 1)).astype(int)] if len(known) else RANKS
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _measure(
     indptr: np.ndarray,
     indices: np.ndarray,

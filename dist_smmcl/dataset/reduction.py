@@ -2,13 +2,13 @@
 
 import numpy as np
 from msgspec import Struct
-from numba import njit
 from scipy import sparse
 
 from dist_smmcl.config.recipe import ScalingRecipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.io.values import Block
 from dist_smmcl.linalg.code_products import code_matmul
+from dist_smmcl.linalg.compiling import compiled
 from dist_smmcl.linalg.pca import principal_directions
 from dist_smmcl.linalg.row_codes import column_codes, write_row_codes
 from dist_smmcl.store import ArrayWriter, Ref
@@ -178,7 +178,7 @@ def _prepare_dense(
     return np.subtract(unit_rows(prepared), offset, out=prepared) if unit else prepared
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _root_and_shift(values: np.ndarray, root: bool, offset: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(values)):
         for j in range(len(offset)):

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numba import njit
 
 from dist_smmcl.cluster.blocks import by_block
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.graph.sending import Rows, by_receiver, send_rows
+from dist_smmcl.linalg.compiling import compiled
 from dist_smmcl.linalg.top import top_columns
 from dist_smmcl.store import ArrayWriter, Ref
 from dist_smmcl.store.parcels import Parcel, put_parcels
@@ -70,7 +70,7 @@ def closest(ids: np.ndarray, squared: np.ndarray, count: int) -> tuple[np.ndarra
     return np.take_along_axis(ids, order, 1), -negated
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def pair_distances(
     own: np.ndarray, theirs: np.ndarray, origins: np.ndarray, targets: np.ndarray, first: int, factors: np.ndarray
 ) -> np.ndarray:

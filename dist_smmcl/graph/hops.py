@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
 from dist_smmcl.dataset.adjacency import Adjacency
 from dist_smmcl.importing import IMPORTING
+from dist_smmcl.linalg.compiling import compiled
 
 _FAR = np.iinfo(np.int64).max
 _HOP = 1 << 32
@@ -63,7 +63,7 @@ def components(graph: Adjacency) -> np.ndarray:
     return labels
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _spread(
     indptr: np.ndarray, indices: np.ndarray, start: int, graph: int, best: np.ndarray, changed: np.ndarray
 ) -> None:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from dist_smmcl.cluster.blocks import spans, take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.dataset.reduction import unit_rows
 from dist_smmcl.learners.problem import Problem
+from dist_smmcl.linalg.compiling import compiled
 from dist_smmcl.linalg.grouping import group_by
 from dist_smmcl.store import ArrayWriter, Ref
 
@@ -63,7 +63,7 @@ class LikenessRightSide:
         return np.where((fold == np.arange(columns.start, columns.stop)) & (fold < self.folds), second, best)
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _best_two(
     products: np.ndarray, points: np.ndarray, folds: np.ndarray, rows: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:

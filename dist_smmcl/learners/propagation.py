@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from dist_smmcl.cluster.solve import Solution, solve
 from dist_smmcl.cluster.workspace import Workspace
@@ -13,6 +12,7 @@ from dist_smmcl.graph.laplacian import combine, laplacian_system
 from dist_smmcl.graph.right_sides import OneHotRightSide
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.protocol import BlockScorer, Geometry, Predictor, Rows, TrainingLabels
+from dist_smmcl.linalg.compiling import compiled
 from dist_smmcl.store import ArrayWriter, Ref
 
 
@@ -79,7 +79,7 @@ class Potentials:
         return score
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc"})
+@compiled(fastmath={"reassoc"})
 def _to_shares(potentials: np.ndarray, floor: float, mass: np.ndarray) -> None:
     """Clip each row at zero, scale it to sum 1 and add `floor`, in place. Write the sums to `mass`."""
     real = potentials.dtype.type

@@ -10,10 +10,10 @@ from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
 from dist_smmcl.errors import ConvergenceError
+from dist_smmcl.linalg.compiling import compiled
 from dist_smmcl.linalg.simd import SIMD_WIDTH, load, prefetch, splat, store, widen
 
 MAX_ITERATIONS = 20_000
@@ -157,7 +157,7 @@ def _aligned(rows: int, dtype: np.dtype) -> np.ndarray:
     return room[skip : skip + rows * SIMD_WIDTH].reshape(rows, SIMD_WIDTH)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _scale(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -178,7 +178,7 @@ def _scale(
         new_indptr[row + 1] = kept
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _apply(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -200,7 +200,7 @@ def _apply(
     store(out, 0, total)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _descend(step: np.ndarray, q: np.ndarray, r: np.ndarray, out: np.ndarray) -> None:
     total, alpha = splat(0.0), load(step, 0)
     for at in range(0, r.size, SIMD_WIDTH):
@@ -210,7 +210,7 @@ def _descend(step: np.ndarray, q: np.ndarray, r: np.ndarray, out: np.ndarray) ->
     store(out, 0, total)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _turn(step: np.ndarray, momentum: np.ndarray, r: np.ndarray, p: np.ndarray, u: np.ndarray) -> None:
     alpha, beta = load(step, 0), load(momentum, 0)
     for at in range(0, r.size, SIMD_WIDTH):

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 
+from dist_smmcl.linalg.compiling import compiled
 from dist_smmcl.linalg.simd import aligned, intrinsic
 
 GROUP, PANEL = 6, 64
@@ -44,7 +45,7 @@ def code_matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return out
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def as_panels(codes: np.ndarray) -> np.ndarray:
     """Lay out the int8 codes of points for `code_products`. Rows come in multiples of PANEL, and columns of 4."""
     words = codes.view(np.int32)
@@ -201,7 +202,7 @@ def code_products(_: Any, queries: Any, first: Any, panels: Any, panel: Any, use
     return (types.void(queries, types.intp, panels, types.intp, types.intp, out, halves), build) if fits else None
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _multiply(left: np.ndarray, some: np.ndarray, words: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
     """`some` is room for a few rows of `left`, padded with zeros, and `words` is the same memory as int32."""
     products, sums = np.empty((GROUP, PANEL), np.int32), np.empty(len(some), np.int32)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from dist_smmcl.importing import IMPORTING
+from dist_smmcl.linalg.compiling import compiled
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Forest:
         return counts / len(self.roots)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _count(points: np.ndarray, roots: np.ndarray, nodes: np.ndarray, thresholds: np.ndarray, out: np.ndarray) -> None:
     for root in roots:
         for row in range(len(points)):

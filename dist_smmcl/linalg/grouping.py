@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 from scipy import sparse
+
+from dist_smmcl.linalg.compiling import compiled
 
 
 def group_by(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -27,7 +28,7 @@ def group_sums(values: np.ndarray, groups: np.ndarray, count: int, weights: np.n
     return sparse.csc_array((weights, groups, np.arange(len(groups) + 1)), (count, len(groups))) @ values
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _counting_sort(keys: np.ndarray, order: np.ndarray, starts: np.ndarray) -> None:
     for i in range(len(keys)):
         starts[keys[i] + 2] += 1
@@ -38,7 +39,7 @@ def _counting_sort(keys: np.ndarray, order: np.ndarray, starts: np.ndarray) -> N
         starts[keys[i] + 1] += 1
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _count_reached(keys: np.ndarray, bounds: np.ndarray, reached: np.ndarray) -> None:
     # Comparing with every bound is vectorised and free of branches, which beats a binary search over so few.
     for start in range(0, len(keys), 2048):

@@ -12,12 +12,12 @@ rounding. So 2e·a and 2f·b are taken off as well, if they are positive.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import register_jitable
 
 from dist_smmcl.linalg import simd
 from dist_smmcl.linalg.code_products import GROUP, OFFSET, PANEL, SHORT_NORM, as_panels, code_products
+from dist_smmcl.linalg.compiling import compiled
 from dist_smmcl.linalg.simd import SIMD_WIDTH, aligned, below, load, splat, store, total
 
 TILE_QUERIES, TILE_POINTS = 2 * GROUP, 4096
@@ -108,14 +108,14 @@ def _padded(size: int, multiple: int) -> int:
     return size + -size % multiple
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _room(rows: int | np.intp, centre: np.ndarray) -> _Codes:
     columns, real = _padded(len(centre), SIMD_WIDTH), centre.dtype
     codes, halves = np.zeros((rows, columns), np.int8), np.zeros((rows, 2), np.int16)
     return _Codes(codes, halves, aligned(4 * rows, real).reshape(4, rows), aligned(columns, real))
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _centre(points: np.ndarray) -> np.ndarray:
     """Return the mean of a few of the points."""
     centre, some = aligned(points.shape[1], points.dtype), range(0, len(points), len(points) // 32 + 1)
@@ -125,7 +125,7 @@ def _centre(points: np.ndarray) -> np.ndarray:
     return centre
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _encode(
     points: np.ndarray,
     rows: np.ndarray,
@@ -164,7 +164,7 @@ def _encode(
         terms[DOUBT, i] = 2 * min(np.sqrt(total(errors)), deviations * scale / 12**0.5)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _scan(
     queries: np.ndarray,
     to: np.ndarray,
@@ -241,7 +241,7 @@ def _scan(
                 found = _between(bounds, i, floor, ceiling, limits, hits)
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@compiled(forceinline=True)
 def _between(bounds: np.ndarray, i: int, floor: float, ceiling: float, limits: np.ndarray, hits: np.ndarray) -> int:
     """List in `hits` where `bounds[i]` reaches the floor but not both `ceiling` and `limits`. Return how many."""
     found, padded, low, high = 0, bounds.shape[1], splat(floor), splat(ceiling)
@@ -260,7 +260,7 @@ def _between(bounds: np.ndarray, i: int, floor: float, ceiling: float, limits: n
     return found
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@compiled(forceinline=True)
 def _likely_limit(bounds: np.ndarray, i: int, count: int, least: np.ndarray) -> float:
     """Return a value with a few more than `count` of `bounds[i]` below it, from the minima of PANEL sets of them."""
     padded = bounds.shape[1]
@@ -279,7 +279,7 @@ def _likely_limit(bounds: np.ndarray, i: int, count: int, least: np.ndarray) -> 
     return simd.largest(limits)
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@compiled(forceinline=True)
 def _distance(queries: np.ndarray, row: int, points: np.ndarray, point: int) -> float:
     width, sums = points.shape[1], splat(points.dtype.type(0))
     whole = width - width % SIMD_WIDTH
@@ -293,7 +293,7 @@ def _distance(queries: np.ndarray, row: int, points: np.ndarray, point: int) -> 
     return distance
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@compiled(forceinline=True)
 def _insert(
     ids: np.ndarray, squared: np.ndarray, count: int, twin: float, row: int, point: int, distance: float
 ) -> None:
@@ -310,7 +310,7 @@ def _insert(
             store(squared, at, simd.minimum(here, simd.maximum(before, new)))
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _merge(lists: _Lists, rows: np.ndarray, points: np.ndarray, distances: np.ndarray) -> None:
     ids, squared, count, _, twin = lists
     for i in range(len(rows)):

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy import linalg
+
+from dist_smmcl.linalg.compiling import compiled
 
 JITTER = 1e-3
 """Added to the landmarks' own kernel matrix, which is singular if two of them coincide."""
@@ -82,7 +83,7 @@ def whiten(values: np.ndarray, upper: np.ndarray, step: int = 128) -> np.ndarray
     return values
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _add_narrow(values: np.ndarray, narrow: float) -> None:
     one = values.dtype.type(1)
     for i in range(len(values)):

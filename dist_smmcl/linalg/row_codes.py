@@ -1,7 +1,8 @@
 """Rows as 8-bit codes, each with a step of its own, so that a matrix product can be taken in integers."""
 
 import numpy as np
-from numba import njit
+
+from dist_smmcl.linalg.compiling import compiled
 
 
 def column_codes(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -10,7 +11,7 @@ def column_codes(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.rint(matrix / steps).astype(np.int8), steps
 
 
-@njit(nogil=True, cache=True, fastmath={"nnan", "ninf", "nsz"})
+@compiled(fastmath={"nnan", "ninf", "nsz"})
 def write_row_codes(values: np.ndarray, factors: np.ndarray, codes: np.ndarray, steps: np.ndarray) -> None:
     """Write `values`·`factors` as `codes` in [−127, 127], and each row's step. The float32 `values` are spent."""
     magnitudes = values.view(np.int32)  # without their signs, floats order as their bits do, which vectorises

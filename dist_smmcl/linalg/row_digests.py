@@ -1,8 +1,9 @@
 """A 64-bit digest of each row's values. It is the same for any numeric type, dense or sparse."""
 
 import numpy as np
-from numba import njit
 from scipy import sparse
+
+from dist_smmcl.linalg.compiling import compiled
 
 
 def mix(values: np.ndarray) -> np.ndarray:
@@ -33,7 +34,7 @@ def _factors(columns: np.ndarray) -> np.ndarray:
     return mix(columns.astype(np.uint64) + 1) | 1
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _sums(values: np.ndarray, factors: np.ndarray) -> np.ndarray:
     sums = np.empty(len(values), np.uint64)
     for i in range(len(values)):

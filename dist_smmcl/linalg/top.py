@@ -1,7 +1,8 @@
 """The largest few values in each row."""
 
 import numpy as np
-from numba import njit
+
+from dist_smmcl.linalg.compiling import compiled
 
 CHUNK_VALUES = 1 << 16
 SORTED_WIDTH = 256
@@ -21,7 +22,7 @@ def top_columns(values: np.ndarray, kept: int) -> tuple[np.ndarray, np.ndarray]:
     return columns, top
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _locate(values: np.ndarray, top: np.ndarray, columns: np.ndarray) -> None:
     kept = top.shape[1]
     hits, ties = np.empty(values.shape[1], np.uint32), np.empty(kept, np.int32)
