@@ -1,9 +1,8 @@
-"""Compare two searches of a sparse view: cells on its reduced form, and pynndescent on the view as it is.
+"""Compare searches of a sparse view: cells on its reduced form, and pynndescent or an inverted index on it as it is.
 
 Each text is PARQUET#COLUMN, in a table with a `label` column, and becomes TF-IDF of words and word pairs. Prints each
-search's CPU seconds, and its recall of the exact neighbours by cosine. Then the accuracy of label spreading on its
-graph alone, and of the default: pynndescent's graph is given beside the view, whose features the other learners need.
-The exact neighbours show what any search of the unreduced view could gain. Compilation is not timed.
+search's CPU seconds, its recall of the exact neighbours by cosine, and the default's accuracy with its graph given
+beside the view. Compilation is not timed.
 """
 
 import argparse
@@ -17,19 +16,20 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from suite import REGIMES, accuracy, draws
 
-from dist_smmcl import SMMCL, Features, Graph
+from dist_smmcl import SMMCL, Features, Graph, Recipe
 from dist_smmcl.cluster.engine import open_engine
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.ingest import ingest
 from dist_smmcl.graph.build import GraphBuilder
 from dist_smmcl.graph.descent import descend
+from dist_smmcl.graph.term_search import joined_terms, nearest_by_terms
 from dist_smmcl.graph.weights import gaussian_weights
 from dist_smmcl.io.in_memory import as_collection
 from dist_smmcl.jobs.label import plan_job
 from dist_smmcl.jobs.workspace import open_workspace
 from dist_smmcl.linalg.top import top_columns
 
-SETTINGS = Settings()
+SETTINGS = Settings(recipe=Recipe().with_values({"graph.most_terms": 0}))  # only the graph that is given counts
 COUNT, STEP = SETTINGS.n_neighbors, 500
 
 
@@ -46,6 +46,11 @@ def by_descent(view: sparse.csr_matrix) -> np.ndarray:
     ids, _ = descend(view, COUNT + 1, SETTINGS.random_state, "cosine")
     itself_last = np.argsort(ids == np.arange(len(ids))[:, None], axis=1, kind="stable")
     return np.take_along_axis(ids, itself_last[:, :COUNT], 1)
+
+
+def by_index(view: sparse.csr_matrix) -> np.ndarray:
+    rows = joined_terms([sparse.csr_array(view)], np.ones(1), SETTINGS.recipe.graph.term_products)
+    return nearest_by_terms(rows, 0, rows.T.tocsr(), COUNT)[0]
 
 
 def exact(view: sparse.csr_matrix) -> np.ndarray:
@@ -71,6 +76,7 @@ SEARCHES: dict[str, Callable[[sparse.csr_matrix], np.ndarray]] = {
     "exact": exact,
     "reduced, cells": by_cells,
     "pynndescent": by_descent,
+    "inverted index": by_index,
 }
 
 
@@ -87,11 +93,14 @@ def compare(texts: pd.Series, labels: pd.Series) -> pd.DataFrame:
         if search is exact:
             least = cosines.min(1, keepdims=True) - 1e-5  # either of two equally near rows counts
         rows[name] = {"CPU s": seconds, "recall %": 100 * (cosines >= least).mean()}
-        graph = [] if search is by_cells else [graph_of(ids, cosines)]
-        for method, views in (("lgc", graph or [Features(view)]), ("smmcl", [Features(view), *graph])):
-            for regime, amount in REGIMES.items():
-                y = next(draws(truth, amount))
-                rows[name][f"{method} {regime}"] = accuracy(SMMCL(method=method).fit(views, y).transduction_, truth, y)
+        if search is by_index:  # as the default builds it
+            model, views = SMMCL(), [Features(view)]
+        else:
+            graphs = [] if search is by_cells else [graph_of(ids, cosines)]
+            model, views = SMMCL(recipe=SETTINGS.recipe), [Features(view), *graphs]
+        for regime, amount in REGIMES.items():
+            y = next(draws(truth, amount))
+            rows[name][regime] = accuracy(model.fit(views, y).transduction_, truth, y)
     return pd.DataFrame.from_dict(rows, orient="index")
 
 

@@ -181,6 +181,10 @@ class GraphRecipe(Struct, frozen=True):
     """The default searches for this many times `n_neighbors`, so that other metrics have a choice to re-rank."""
     decay: float = 4.0
     """The furthest neighbour weighs e⁻⁴ of a twin, so that the number of neighbours matters little."""
+    most_terms: int = 10_000_000
+    """Views that are all like text are also searched unreduced, up to so many non-zeros: a task holds them whole."""
+    term_products: int = 5000
+    """Per row, in that search. The commonest terms cost most and say least, so they are left out until this is met."""
     widest_range: float = 1e6
     """Given weights that span more drown in the solver's tolerance, so only their ranks within each row count."""
     heaviest: int = 10

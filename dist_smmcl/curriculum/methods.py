@@ -112,8 +112,10 @@ def _reranked_graphs(builder: GraphBuilder) -> Graphs:
     views = [view for view, weight in enumerate(dataset.joining.weights) if weight > 0]
     neighbours = builder.neighbours(None, count) if views else None
     if len(views) + len(dataset.given) == 1:
-        return Graphs(joint, [], neighbours)
-    return Graphs(joint, [builder.reranked(view, count) for view in views] + dataset.given, neighbours)
+        return Graphs(joint, [], neighbours, builder.further())
+    return Graphs(
+        joint, [builder.reranked(view, count) for view in views] + dataset.given, neighbours, builder.further()
+    )
 
 
 def _searched_graphs(builder: GraphBuilder) -> Graphs:

@@ -16,6 +16,7 @@ from dist_smmcl.dataset.record import Dataset, Segment, id_arrays, put_segment_a
 from dist_smmcl.dataset.reduction import Reduction, fit_reduction
 from dist_smmcl.dataset.sample import Sample, read_sample, sample_by_content
 from dist_smmcl.dataset.scan import Part, Scan, batch_of, collection_digests, read_pieces, scan_all
+from dist_smmcl.dataset.terms import has_terms, keep_terms
 from dist_smmcl.encoders.stage import encode, encoder_keys, inputs_of, refuse_raw
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, View
@@ -47,6 +48,12 @@ def ingest_scanned(work: Workspace, collection: Collection, scans: Sequence[Scan
         with work.scratch() as scratch:
             samples = [read_sample(work, each, sampled, scratch) for each in featured]
             reductions, joining, centroids, cuts = _fit(work, samples, sampled, size, settings, writer)
+            # Beside given edges they would only dilute those.
+            like_text = len(featured) == len(scans) and work.call(
+                partial(has_terms, samples, reductions, len(sampled) / size, settings.recipe.graph)
+            )
+        numbers = np.arange(size, dtype=np.int32)
+        terms = keep_terms(work, featured, reductions, np.full(size, -1), numbers, [], writer) if like_text else []
         empty = Dataset(
             key=key,
             algorithm=algorithm,
@@ -61,8 +68,9 @@ def ingest_scanned(work: Workspace, collection: Collection, scans: Sequence[Scan
             id_arrays=list(map(writer.put, id_arrays(collection.ids))),
             column_names=[list(each.view.columns) for each in featured],
             inputs=inputs_of(collection),
+            terms=terms,
         )
-        segment = reduce_rows(work, featured, empty, cuts, np.arange(size, dtype=np.int32), blocks, writer)
+        segment = reduce_rows(work, featured, empty, cuts, numbers, blocks, writer)
         # Later stages work with positions, and another machine's rounding can order the rows differently.
         ordered = fingerprint(key, digest(*(block.get() for block in segment.rows)))
         dataset = structs.replace(empty, key=ordered, segments=[segment])

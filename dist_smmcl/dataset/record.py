@@ -18,7 +18,7 @@ from dist_smmcl.encoders.record import Input
 from dist_smmcl.io import Collection
 from dist_smmcl.io.batches import matched
 from dist_smmcl.linalg.row_digests import mix, random_keys
-from dist_smmcl.store import ArrayWriter, Ref
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef
 
 
 class Segment(Struct, frozen=True):
@@ -122,6 +122,8 @@ class Dataset(Struct, frozen=True, tag_field="kind", tag="dataset"):
     appended: Appended | None = None
     inputs: list[Input] = []
     """The views as they came, with their encoders. Empty if none was encoded."""
+    terms: list[SparseRef] = []
+    """Each view's unreduced unit rows, in the user's order, if all views are like text and small enough."""
 
     @property
     def bounds(self) -> list[int]:

@@ -17,6 +17,7 @@ from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.ingest import reduce_rows
 from dist_smmcl.dataset.record import SEGMENT_ARRAYS, Appended, Dataset, Segment, id_arrays, put_segment_array
 from dist_smmcl.dataset.scan import Scan
+from dist_smmcl.dataset.terms import keep_terms
 from dist_smmcl.linalg.nearest import nearest
 from dist_smmcl.store import ArrayWriter, Ref, digest, fingerprint
 
@@ -59,8 +60,12 @@ def revise(
             key = fingerprint(key, digest(*(block.get() for block in segment.rows)))
             outliers += _count_outliers(work, dataset, segment, settings.recipe.append)
             segments = _extended(work, segments, segment, len(kept), writer)
+        terms = []
+        if dataset.terms and sum(each.indptr.get()[-1] for each in dataset.terms) <= settings.recipe.graph.most_terms:
+            terms = keep_terms(work, scans, dataset.reductions, kept, numbers, dataset.terms, writer)
         return structs.replace(
             dataset,
+            terms=terms,
             key=key,
             segments=segments,
             id_arrays=list(map(writer.put, id_arrays(ids))),

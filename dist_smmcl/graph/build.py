@@ -1,11 +1,13 @@
 """The stages that turn a data set into graphs. None depends on seeds, so every run on the data set shares them."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from dist_smmcl.cluster.blocks import exchange, take
+from dist_smmcl.cluster.blocks import exchange, spans, take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.adjacency import Adjacency, Edges, Quality, build_adjacency
@@ -15,11 +17,12 @@ from dist_smmcl.graph.distances import closest, neighbour_distances
 from dist_smmcl.graph.laplacian import combine
 from dist_smmcl.graph.mending import mend_neighbours
 from dist_smmcl.graph.neighbours import Neighbours, find_neighbours
+from dist_smmcl.graph.term_search import joined_terms, nearest_by_terms
 from dist_smmcl.graph.visits import put_lists
 from dist_smmcl.graph.weights import adaptive_weights, fit_bandwidths, gaussian_weights
-from dist_smmcl.store import ArrayWriter, Ref, fingerprint
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef, fingerprint
 
-JOINT = "joint"
+JOINT, TERMS = "joint", "shared terms"
 
 
 class GraphBuilder:
@@ -72,12 +75,37 @@ class GraphBuilder:
         return self._stage(f"graph {self._name(view)}", key, Adjacency, build)
 
     def joint(self, count: int) -> Adjacency:
-        """Return the graph of the joined views, to which the views that came as graphs add their edges."""
-        graphs = ([self.searched(None, count)] if self.dataset.names else []) + self.dataset.given
+        """Return the graph of the joined views, with the `further` edges."""
+        graphs = ([self.searched(None, count)] if self.dataset.names else []) + self.further()
         if len(graphs) == 1:
             return graphs[0]
         key = fingerprint(self._key(None, count), self.settings.edge_weights, "with given")
         return self._stage("graph with given edges", key, Adjacency, lambda writer: combine(self.work, graphs, writer))
+
+    def further(self) -> list[Adjacency]:
+        """Return the graphs that the features cannot show: those that were given, or that of the unreduced views."""
+        dataset, recipe, bounds, count = self.dataset, self.recipe, self.bounds, self.settings.n_neighbors
+        dtype = self.settings.dtype
+
+        def build(writer: ArrayWriter) -> Adjacency:
+            def index(present: np.ndarray) -> tuple[list[SparseRef], SparseRef]:
+                # A row that is left out is emptied, so that it neither has neighbours nor is one.
+                mask = sparse.diags_array(present, dtype=np.float32)
+                views = [mask @ each.get()[dataset.rows()] for each in dataset.terms]
+                rows = joined_terms(views, dataset.joining.weights, recipe.term_products)
+                return [scratch.put_sparse(rows[own]) for own in spans(bounds)], scratch.put_sparse(rows.T.tocsr())
+
+            def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
+                ids, squared = nearest_by_terms(queries[block].get(), bounds[block], inverted.get(), count)
+                return ids, gaussian_weights(squared.astype(dtype), recipe.decay)
+
+            with self.work.scratch() as scratch:
+                queries, inverted = self.work.call(partial(index, self._present(None)))
+                return graph_of(self.work, TERMS, weigh, bounds, Quality("exact"), writer)
+
+        if not dataset.terms:
+            return dataset.given
+        return [self._stage("graph of terms", self._key(None, 0), Adjacency, build)]
 
     def reranked(self, view: int, count: int) -> Adjacency:
         """Return one view's graph over the `count` neighbours that were found in the joined views."""

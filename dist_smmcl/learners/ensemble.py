@@ -65,8 +65,8 @@ class Ensemble:
         if self.seed_features is not None:
             learners["ridge"] = KernelRidge(work, problem, self.seed_features, problem.recipe.ridge)
         learners["graph"] = Propagation(work, problem)
-        if problem.dataset.given and problem.dataset.names:  # so that weak features cannot drown given edges
-            learners["given"] = Propagation(work, problem, problem.dataset.given)
+        if problem.graphs.further and problem.dataset.names:  # so that weak features cannot drown given edges
+            learners["given"] = Propagation(work, problem, problem.graphs.further)
         if problem.priors is not None:
             learners["priors"] = problem.priors
         learners |= self._candidates()

@@ -1,5 +1,6 @@
 """What a method is asked to label."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,6 +26,8 @@ class Graphs:
     views: list[Adjacency]
     neighbours: Neighbours | None = None
     """In the joined views, for another metric to re-rank."""
+    further: Sequence[Adjacency] = ()
+    """Those in the joint graph that the features cannot show."""
 
     @property
     def all(self) -> list[Adjacency]:

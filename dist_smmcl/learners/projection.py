@@ -59,7 +59,7 @@ def projected_geometry(
         metric = 0, np.ones(projection.shape[1])
         along = neighbour_distances(work, projected, bounds, lambda block: neighbours.ids[block].get(), metric, scratch)
         reranked = graph_of(work, "projected", weigh, bounds, neighbours.quality, writer)
-    return Geometry(combine(work, [reranked, *dataset.given], writer), Metric(projection, 1 - recipe.share))
+    return Geometry(combine(work, [reranked, *problem.graphs.further], writer), Metric(projection, 1 - recipe.share))
 
 
 def _moments(work: Workspace, problem: Problem, training: TrainingLabels) -> Moments:
