@@ -34,6 +34,7 @@ SMALLER = {
     "raw fashion": "--draws 1",
     "raw mixed": "--draws 2",
     "raw table": "--rows 400",
+    "s3_downloads": "x.npy x.zarr x.h5 --rows 2000 --width 16",
     "scale": "--blocks 1 2 --workers 0 --method laplace",
     "speed": "--jobs laplace",
 }

@@ -177,7 +177,7 @@ class Location:
         filesystem, path = self.filesystem()
         data = b"".join(filesystem.cat_ranges([path] * len(starts), starts, stops, on_error="raise"))
         if len(data) > sum(stops) - sum(starts):
-            raise InputError(f"{self.origin}: its server does not answer range requests. Download it first.")
+            raise _without_ranges(self.origin)
         return data
 
     def _ranged(self) -> tuple[Fetch, int] | None:
@@ -264,6 +264,8 @@ def reading(origin: str) -> Iterator[None]:
             raise InputError(f"{origin}: access is refused ({cause}). Check the credentials.") from None
         if isinstance(error, FileNotFoundError):
             raise InputError(f"{origin}: no such file or folder. Check the path.") from None
+        if "support range requests" in str(error):  # fsspec's ValueError
+            raise _without_ranges(origin) from None
         if isinstance(error, ImportError):
             raise InputError(f"{origin}: a package is needed to read this: {cause}") from None
         if isinstance(error, TypeError | NotImplementedError):
@@ -272,6 +274,10 @@ def reading(origin: str) -> Iterator[None]:
             f"{origin}: cannot be read ({cause}). Check that it is accessible, is not truncated or damaged, "
             "and has the format that its suffix names."
         ) from None
+
+
+def _without_ranges(origin: str) -> InputError:
+    return InputError(f"{origin}: its server does not answer range requests. Download it first.")
 
 
 @dataclass(frozen=True)

@@ -194,4 +194,4 @@ def test_inputs_are_read_over_http(tmp_path, ranges):
     if ranges:
         np.testing.assert_array_equal(labels(), SMMCL().fit(VIEWS, Y).transduction_)
     else:
-        assert (done.returncode, "does not answer range requests" in done.stderr) == (2, True)
+        assert (done.returncode, "does not answer range requests" in done.stderr) == (2, True), done.stderr

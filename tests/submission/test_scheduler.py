@@ -173,7 +173,7 @@ def test_what_names_no_job_is_refused(address, options, cli, monkeypatch):
 
 def test_the_documented_commands_run(tmp_path, monkeypatch):
     page = (ROOT / "docs/clusters.md").read_text().replace("8786", str(port := free_port()))
-    (servers, commands, _), (python,) = (
+    (servers, commands, *_), (python,) = (
         re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL) for kind in ("sh", "python")
     )
     shutil.copytree(ROOT / "jobs", tmp_path / "jobs", ignore=shutil.ignore_patterns("*.zarr"))
