@@ -137,8 +137,10 @@ def emit_products(
     vector, codes = ir.VectorType(_I32, using.lanes), ir.VectorType(_I8, 4 * using.lanes)
     short = halves is not None and using.add_products is _avx
     kept = ir.VectorType(_I16, 2 * using.lanes) if short else vector
-    index, step = words.type, using.lanes * using.registers
-    sums = {each: cgutils.alloca_once(builder, kept) for each in product(range(GROUP), range(using.registers))}
+    # Widening takes two registers more, and AVX2 would then spill its sums.
+    registers = 1 if using.add_products is _avx and using.lanes == 8 and not short else using.registers
+    index, step = words.type, using.lanes * registers
+    sums = {each: cgutils.alloca_once(builder, kept) for each in product(range(GROUP), range(registers))}
 
     def at(base: ir.Value, offset: int, kind: ir.Type) -> ir.Value:
         return builder.bitcast(builder.gep(base, [index(offset)]), kind.as_pointer())
@@ -160,7 +162,7 @@ def emit_products(
             builder.store(start(query), slot)
         with cgutils.for_range(builder, words) as loop:
             row = builder.gep(panel, [builder.add(builder.mul(loop.index, index(PANEL)), first)])
-            points = [builder.load(at(row, part * using.lanes, codes), align=1) for part in range(using.registers)]
+            points = [builder.load(at(row, part * using.lanes, codes), align=1) for part in range(registers)]
             for query in range(GROUP):
                 word = builder.load(builder.gep(queries, [builder.add(builder.mul(words, index(query)), loop.index)]))
                 for part, theirs in enumerate(points):
