@@ -15,13 +15,18 @@ from sklearn.linear_model import LogisticRegression
 import dist_smmcl
 
 
+def relabel(view: Path, folder: Path) -> dist_smmcl.Result:
+    """The draws share a store, and so an encoding. Each drops the last one's seeds, which takes `force`."""
+    return dist_smmcl.label(views=view, labels=folder / "seeds.csv", store=folder / "s.zarr", force=True, quiet=True)
+
+
 def mixed(options: argparse.Namespace, folder: Path) -> None:
     """Label one file, whose column `label` has the truth, from random seeds."""
     truth, scores = pd.read_parquet(options.file).label.astype(str).to_numpy(object), []
     for draw in range(options.draws):
         seeds = np.random.default_rng(draw).choice(len(truth), options.seeds, replace=False)
         pd.DataFrame({"id": seeds, "label": truth[seeds]}).to_csv(folder / "seeds.csv", index=False)
-        result = dist_smmcl.label(views=options.file, labels=folder / "seeds.csv", store=folder / "s.zarr", quiet=True)
+        result = relabel(options.file, folder)
         scores.append(100 * np.delete(result.to_frame().label.to_numpy(object) == truth, seeds).mean())
         encoded = [stage for stage in result.run.seconds if stage.startswith("encod")]
         print(f"draw {draw}: {scores[-1]:.1f}%, encoding stages that ran: {len(encoded)}", flush=True)
@@ -41,7 +46,7 @@ def fashion(options: argparse.Namespace, folder: Path) -> None:
     for draw in range(options.draws):
         seeds = pd.Series(truth).groupby(truth).sample(5, random_state=draw).index.to_numpy()
         pd.DataFrame({"id": [f"{row}.png" for row in seeds], "label": truth[seeds]}).to_csv(folder / "seeds.csv")
-        result = dist_smmcl.label(views=images, labels=folder / "seeds.csv", store=folder / "s.zarr", quiet=True)
+        result = relabel(images, folder)
         embeddings = result.run.dataset.inputs[0].encodings[0].reader().read(0, len(truth))
         labels = {"dist_smmcl": result.to_frame().label.astype(int).to_numpy()}
         for penalty in 1, 0.1, 0.01:
