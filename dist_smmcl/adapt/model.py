@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from dist_smmcl.dataset.ingest import reduce_whole
+from dist_smmcl.dataset.record import views_as_given
 from dist_smmcl.dataset.reduction import Reduction
 from dist_smmcl.encoders.record import Input
 from dist_smmcl.encoders.stage import replay
@@ -47,7 +48,8 @@ class Adaptation(Struct, frozen=True):
 
     def score_pieces(self, rows: Collection) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the scores of consecutive rows, and a mask of those that have a view."""
-        views = replay(None, self.inputs, self._matched(rows)).views
+        given = views_as_given(self.inputs, self.names, self.reductions, self.column_names)
+        views = replay(None, self.inputs, matched(rows, *given, "GSL")).views
         model, size = in_memory(self), rows.size
         in_step = all(view.rows is None and view.shape[0] == size for view in views)
         step = max(PIECE_VALUES // max(self.weights.get().shape), 1) if in_step else size
@@ -59,12 +61,6 @@ class Adaptation(Struct, frozen=True):
             features, present = side_by_side(scaled)
             # In float32, a row's last digits would depend on how BLAS cuts up the batch.
             yield model.scores(features.astype(float)), present
-
-    def _matched(self, rows: Collection) -> Collection:
-        if inputs := self.inputs:
-            names, widths = [each.name for each in inputs], [each.width for each in inputs]
-            return matched(rows, names, widths, [each.columns for each in inputs], "GSL")
-        return matched(rows, self.names, [each.input_width for each in self.reductions], self.column_names, "GSL")
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         """Return a score per class for rows that are already scaled."""

@@ -201,10 +201,16 @@ class Dataset(Struct, frozen=True, tag_field="kind", tag="dataset"):
 
     def matched(self, rows: Collection) -> Collection:
         """Return new rows with their views and columns arranged as these were when they came."""
-        if inputs := self.inputs:
-            names, widths = [each.name for each in inputs], [each.width for each in inputs]
-            return matched(rows, names, widths, [each.columns for each in inputs])
-        return matched(rows, self.names, [each.input_width for each in self.reductions], self.column_names)
+        return matched(rows, *views_as_given(self.inputs, self.names, self.reductions, self.column_names))
+
+
+def views_as_given(
+    inputs: list[Input], names: list[str], reductions: list[Reduction], column_names: list[list[str]]
+) -> tuple[list[str], list[int], list[list[str]]]:
+    """Return the views' names, widths and columns as they came, which for encoded ones are those of the `inputs`."""
+    if inputs:
+        return [each.name for each in inputs], [each.width for each in inputs], [each.columns for each in inputs]
+    return names, [each.input_width for each in reductions], column_names
 
 
 class _Run(Ref):

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from dist_smmcl.errors import ConvergenceError
 from dist_smmcl.linalg.compiling import compiled
-from dist_smmcl.linalg.simd import SIMD_WIDTH, load, prefetch, splat, store, widen
+from dist_smmcl.linalg.simd import SIMD_WIDTH, aligned, load, prefetch, splat, store, widen
 
 MAX_ITERATIONS = 20_000
 EDGES_AHEAD = 48
@@ -152,9 +152,7 @@ def scaled_block(weights: sparse.csr_array, start: int, scale: np.ndarray) -> sp
 
 def _aligned(rows: int, dtype: np.dtype) -> np.ndarray:
     """Return an array of SIMD_WIDTH columns whose rows do not straddle cache lines."""
-    room = np.empty((rows + 1) * SIMD_WIDTH, dtype)
-    skip = -room.ctypes.data % 64 // dtype.itemsize
-    return room[skip : skip + rows * SIMD_WIDTH].reshape(rows, SIMD_WIDTH)
+    return aligned(rows * SIMD_WIDTH, dtype).reshape(rows, SIMD_WIDTH)
 
 
 @compiled()
