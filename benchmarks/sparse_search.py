@@ -19,11 +19,12 @@ from suite import REGIMES, accuracy, draws
 from dist_smmcl import SMMCL, Features, Graph, Recipe
 from dist_smmcl.cluster.engine import open_engine
 from dist_smmcl.config.settings import Settings
+from dist_smmcl.dataset.census import census_of
 from dist_smmcl.dataset.ingest import ingest
 from dist_smmcl.graph.build import GraphBuilder
 from dist_smmcl.graph.descent import descend
 from dist_smmcl.graph.term_search import joined_terms, nearest_by_terms
-from dist_smmcl.graph.weights import gaussian_weights
+from dist_smmcl.graph.weights import gaussian_edges
 from dist_smmcl.io.in_memory import as_collection
 from dist_smmcl.jobs.label import plan_job
 from dist_smmcl.jobs.workspace import open_workspace
@@ -38,7 +39,9 @@ def by_cells(view: sparse.csr_matrix) -> np.ndarray:
     with open_engine() as engine, open_workspace(engine, plan_job(collection, 2, SETTINGS, engine), None) as work:
         dataset = ingest(work, collection, SETTINGS)
         found = GraphBuilder(work, dataset, SETTINGS).neighbours(None, COUNT)
-    ids = np.concatenate([block.get() for block in found.ids])[dataset.originals()]
+    ids = np.concatenate([block.get() for block in found.ids])[
+        census_of(work, dataset, 0).copies.originals_of(np.arange(dataset.size))
+    ]
     return np.where(ids >= 0, dataset.rows()[ids], -1)[dataset.positions()]
 
 
@@ -67,7 +70,7 @@ def cosines_of(view: sparse.csr_matrix, ids: np.ndarray) -> np.ndarray:
 
 
 def graph_of(ids: np.ndarray, cosines: np.ndarray) -> Graph:
-    weights = gaussian_weights(np.maximum(2 - 2 * cosines, 0), SETTINGS.recipe.graph.decay)
+    ids, weights = gaussian_edges(ids, np.maximum(2 - 2 * cosines, 0), ids.shape[1], SETTINGS.recipe.graph.decay)
     rows = np.nonzero(ids >= 0)[0]
     return Graph(sparse.csr_array((weights[ids >= 0], (rows, ids[ids >= 0])), (len(ids), len(ids))))
 

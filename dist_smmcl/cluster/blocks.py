@@ -8,8 +8,9 @@ import numpy as np
 
 from dist_smmcl.cluster.memory import WORTH_RELEASING, release_freed
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.linalg.grouping import group_by, intervals
-from dist_smmcl.store.parcels import Parcel, put_parcels
+from dist_smmcl.linalg.grouping import group_by, group_by_block
+from dist_smmcl.store import ArrayWriter, Vector
+from dist_smmcl.store.parcels import Parcel, put_parcels, unpack_all
 
 
 def spans(bounds: Sequence[int]) -> list[slice]:
@@ -23,8 +24,8 @@ def even_bounds(rows: int, blocks: int) -> list[int]:
 
 def by_block(keys: np.ndarray, bounds: Sequence[int]) -> list[np.ndarray]:
     """Return, for each block, where its keys are in `keys`. Negative keys belong to none."""
-    order, starts = group_by(intervals(keys, bounds), len(bounds))
-    return [order[start:stop] for start, stop in pairwise(starts[1:])]
+    order, starts = group_by_block(keys, bounds)
+    return [order[start:stop] for start, stop in pairwise(starts)]
 
 
 def take(work: Workspace, read: Callable[[int], np.ndarray], bounds: Sequence[int], rows: np.ndarray) -> np.ndarray:
@@ -35,6 +36,27 @@ def take(work: Workspace, read: Callable[[int], np.ndarray], bounds: Sequence[in
         lambda block, own: read(block)[own], blocks, [rows[parts[block]] - bounds[block] for block in blocks]
     )
     return np.concatenate(found)[np.argsort(np.concatenate(parts))]
+
+
+def gathered(work: Workspace, vector: Vector) -> np.ndarray:
+    """Return all the values of a vector, whose blocks tasks read or compute."""
+    return np.concatenate(work.map(lambda block: block.get(), vector.blocks))
+
+
+def stored(work: Workspace, vector: Vector, writer: ArrayWriter) -> Vector:
+    """Have tasks compute and write a vector's blocks."""
+    return Vector(work.map(lambda block: writer.put(block.get()), vector.blocks))
+
+
+def summed(work: Workspace, vector: Vector) -> Any:
+    """Return the sum of a vector's blocks, which are totals of one shape."""
+    return np.sum(work.map(lambda block: block.get(), vector.blocks), 0)
+
+
+def deal(scratch: ArrayWriter, records: Sequence[np.ndarray], bounds: Sequence[int]) -> list[Parcel]:
+    """Return a parcel for each block, with the records whose keys fall in it. The keys are the first array."""
+    parts = by_block(records[0], bounds)
+    return put_parcels(scratch, ([array.take(part, axis=0) for array in records] for part in parts))
 
 
 def exchange[T](
@@ -50,14 +72,8 @@ def exchange[T](
     gets the records with `bounds[block] <= key < bounds[block + 1]`, sorted by key, ties in the order sent.
     """
 
-    def split(sender: Any) -> list[Parcel]:
-        sent = send(sender)
-        return put_parcels(
-            scratch, ([array.take(part, axis=0) for array in sent] for part in by_block(sent[0], bounds))
-        )
-
     def join(block: int, parcels: list[Parcel]) -> T:
-        pieces = [parcel.take() for parcel in parcels]
+        pieces = list(unpack_all(parcels))
         keys = np.concatenate([piece[0] for piece in pieces])
         order, _ = group_by(keys - bounds[block], bounds[block + 1] - bounds[block])
         places = np.empty_like(order)
@@ -73,5 +89,5 @@ def exchange[T](
         return receive(block, keys[order], *arrays)
 
     with work.scratch() as scratch:
-        parcels = work.map(split, senders)
-        return work.map(join, range(len(bounds) - 1), [list(column) for column in zip(*parcels, strict=True)])
+        parcels = work.map(lambda sender: deal(scratch, send(sender), bounds), senders)
+        return work.map(join, range(len(bounds) - 1), zip(*parcels, strict=True))

@@ -93,10 +93,13 @@ class Engine:
         here = meter.read()
         return here if self.client is None else StageUsage(here.driver, self._reported)
 
-    def run[T](self, stage: str, tasks: Sequence[Callable[[], T]], finished: Callable[[], object]) -> list[T]:
-        """Return the tasks' results in order, calling `finished` after each task."""
+    def run[T](
+        self, stage: str, function: Callable[..., T], arguments: Sequence[tuple], finished: Callable[[], object]
+    ) -> list[T]:
+        """Run one task for each tuple of `arguments`. Return the results in order, and call `finished` after each."""
         if self.client is not None:
-            return self._run_on_cluster(self.client, _task_name(stage), tasks, finished)
+            return self._run_on_cluster(self.client, _task_name(stage), function, arguments, finished)
+        tasks = [partial(function, *each) for each in arguments]
         if min(self.threads, len(tasks)) <= 1:  # nothing to schedule
             return [(_metered(task), finished())[0] for task in tasks]
         name, locks = _task_name(stage), [threading.Lock() for _ in tasks]
@@ -110,11 +113,16 @@ class Engine:
             raise
 
     def _run_on_cluster[T](
-        self, client: Client, name: str, tasks: Sequence[Callable[[], T]], finished: Callable[[], object]
+        self,
+        client: Client,
+        name: str,
+        function: Callable[..., T],
+        tasks: Sequence[tuple],
+        finished: Callable[[], object],
     ) -> list[T]:
         from distributed import as_completed
 
-        submitted, results = self._submit(client, name, tasks), dict[int, T]()
+        submitted, results = self._submit(client, name, function, tasks), dict[int, T]()
         futures = [future for future, _ in submitted]
         numbers = {future.key: share for future, share in submitted}
         try:
@@ -133,7 +141,9 @@ class Engine:
             raise
         return [results[number] for number in range(len(tasks))]
 
-    def _submit(self, client: Client, name: str, tasks: Sequence[Callable[[], Any]]) -> list[tuple[Future, range]]:
+    def _submit(
+        self, client: Client, name: str, function: Callable, tasks: Sequence[tuple]
+    ) -> list[tuple[Future, range]]:
         """Cut the tasks into bundles, a few for each worker thread, because a Dask task costs milliseconds.
 
         A bundle goes to the data that it reads on the cluster. Otherwise each worker is offered the same share of every
@@ -142,19 +152,21 @@ class Engine:
         threads = client.nthreads()  # the cluster may have changed
         workers, count = sorted(threads), min(len(tasks), BUNDLES_PER_THREAD * max(sum(threads.values()), 1))
         shares = [range(i * len(tasks) // count, (i + 1) * len(tasks) // count) for i in range(count)]
+        shared, common = pack(function, client)  # once, since it often refers to every block
         bundles = [pack(tasks[share.start : share.stop], client) for share in shares]
         holders = {}
-        if any(needs for _, needs in bundles):  # then one by one, as Dask would ignore where a few shared chunks are
+        # Then one by one, as Dask would ignore where a few shared chunks are.
+        if common or any(needs for _, needs in bundles):
             shares, bundles = [range(i, i + 1) for i in range(len(tasks))], [pack([task], client) for task in tasks]
-            holders = client.who_has([future for _, needs in bundles for future in needs])
-        run, futures = partial(_on_worker, self.cache_bytes, frozenset(self.live_scratch)), []
-        for i, (bundle, needs) in enumerate(bundles):
+            holders = client.who_has([*common, *(future for _, needs in bundles for future in needs)])
+        run, futures = partial(_on_worker, self.cache_bytes, frozenset(self.live_scratch), len(common)), []
+        for i, (bundle, own) in enumerate(bundles):
+            needs = [*common, *own]
             near = sorted({worker for future in needs for worker in holders.get(future.key, ())})
             if not near and 1 < len(workers) <= len(bundles):
                 near = [workers[i * len(workers) // len(bundles)]]
-            futures.append(
-                client.submit(run, bundle, *needs, key=(name, i), workers=near or None, allow_other_workers=bool(near))
-            )
+            place = {"workers": near or None, "allow_other_workers": bool(near)}
+            futures.append(client.submit(run, shared, bundle, *needs, key=(name, i), **place))
         return list(zip(futures, shares, strict=True))
 
 
@@ -309,13 +321,20 @@ def _one_blas_thread() -> Any:
 
 
 def _on_worker[T](
-    cache_bytes: int, live_scratch: frozenset[str], bundle: Packed[Sequence[Callable[[], T]]], *dependencies: Any
+    cache_bytes: int,
+    live_scratch: frozenset[str],
+    common: int,
+    shared: Packed[Callable[..., T]],
+    bundle: Packed[Sequence[tuple]],
+    *dependencies: Any,
 ) -> tuple[list[T], Usage]:
+    """Run a bundle of tasks. The first `common` dependencies are those of the `shared` function."""
     _one_blas_thread()
     store.cache.drop_scratch(live_scratch)
     store.cache.resize(cache_bytes)
     with meter.task():
-        results = [task() for task in bundle.open(list(dependencies))]
+        function = shared.open(list(dependencies[:common]))
+        results = [function(*arguments) for arguments in bundle.open(list(dependencies[common:]))]
     return results, meter.report()
 
 

@@ -43,6 +43,7 @@ class Shape:
     """Bytes of what encoders make of those tables."""
     libraries: int = 0
     """Bytes of the encoders' libraries and models, in every process."""
+    solves: bool = True
 
     @property
     def graph(self) -> int:
@@ -59,6 +60,8 @@ class Shape:
         return int(max(rows * per_row + 6 * self.graph / self.blocks + 24 * self.rows, 20 * self.sampled)) + BUFFERS
 
     def solve_task(self, shards: int) -> int:
+        if not self.solves:
+            return 0
         vector = self.rows * SIMD_WIDTH * self.itemsize
         halo = vector * min(shards - 1, 2 * self.neighbours) // shards
         return (self.graph + 4 * vector) // shards + halo + 16 * self.rows

@@ -14,6 +14,8 @@ from dist_smmcl.cluster.blocks import even_bounds, spans
 from dist_smmcl.cluster.system import System
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.linalg.cg import Crew, Shard
+from dist_smmcl.linalg.edges import touched_blocks
+from dist_smmcl.linalg.subset import Subset
 from dist_smmcl.store import ArrayWriter, Ref, cache
 
 ATTEMPTS, PATIENCE_S = 4, 0.5
@@ -33,16 +35,14 @@ class ShardActor:
         own = slice(starts[number], starts[number + 1])
         crew = Crew(threads)
         blocks = crew.map(lambda own: system.scaled(self.blocks[own], self.scale), len(self.blocks))
-        read = np.zeros(len(self.scale), bool)
-        for block in blocks:
-            read[block.indices] = True
-        read[own] = False
-        halo, size = np.flatnonzero(read), own.stop - own.start
-        renumbered = np.empty(len(read), np.int32)
-        renumbered[own], renumbered[halo] = np.arange(size), size + np.arange(len(halo))
+        read, size = Subset(len(self.scale), (block.indices for block in blocks)), own.stop - own.start
+        members = read.members()
+        is_own = (members >= own.start) & (members < own.stop)
+        halo = members[~is_own]
+        renumbered = np.where(is_own, members - own.start, size + np.cumsum(~is_own) - 1).astype(np.int32)
         for i, block in enumerate(blocks):
             shape = (block.shape[0], size + len(halo))
-            blocks[i] = sparse.csr_array((block.data, renumbered[block.indices], block.indptr), shape)
+            blocks[i] = sparse.csr_array((block.data, renumbered[read.numbers(block.indices)], block.indptr), shape)
         self.shard = Shard(blocks, crew)
         parts = np.split(halo, np.searchsorted(halo, starts[1:-1]))
         self.wanted = [(part - start).astype(np.int32) for part, start in zip(parts, starts, strict=False)]
@@ -171,12 +171,11 @@ def halo_share(system: System, shards: int) -> float:
     The graph is symmetric, so the shards read as many rows as they offer: one for each row and other shard it touches.
     """
     block, starts = len(system.weights) // 2, even_bounds(len(system.weights), shards)
-    owners = np.repeat(np.arange(shards), np.diff(np.take(system.bounds, starts)))
-    edges = system.weights[block].get().tocoo()
-    touched = np.zeros((edges.shape[0], shards), bool)
-    touched[edges.row, owners[edges.col]] = True
-    touched[:, np.searchsorted(starts, block, "right") - 1] = False
-    return touched.sum() / max(len(touched), 1)
+    weights, bounds = system.weights[block], system.bounds
+    touched = np.zeros((shards, bounds[block + 1] - bounds[block]), bool)
+    touched_blocks(weights.indptr.get(), weights.indices.get(), [bounds[start] for start in starts], touched)
+    touched[np.searchsorted(starts, block, "right") - 1] = False
+    return touched.sum() / max(touched.shape[1], 1)
 
 
 def _awaited(reply: Any, hopeful: Callable[[], bool]) -> Any:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from dist_smmcl.linalg.cg import Operator, Shard, conjugate_gradients, keep_right_side, scaled_block, smooth
 from dist_smmcl.linalg.simd import SIMD_WIDTH
-from dist_smmcl.store import ArrayWriter, Ref, SparseRef
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef, Vector
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class System:
 
     weights: Sequence[SparseRef]
     bounds: Sequence[int]
-    scale: Ref
+    scale: Ref | Vector
     right_side: Callable[[int, slice], np.ndarray]
     """Returns some columns of one row block of B."""
     columns: int

@@ -19,6 +19,8 @@ class Usage(Struct, frozen=True):
     objects_read: int = 0
     bytes_written: int = 0
     objects_written: int = 0
+    ranges_read: int = 0
+    """Parts of objects, each of which one task sent to another."""
 
     def __add__(self, other: Usage) -> Usage:
         return Usage(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))
@@ -52,7 +54,7 @@ class Meter:
         """Return what has been used since the process started."""
         with self._lock:
             counts = traffic.bytes_read, traffic.objects_read, traffic.bytes_written, traffic.objects_written
-            total = Usage(time.process_time(), *counts)
+            total = Usage(time.process_time(), *counts, traffic.ranges_read)
             if self._running:
                 self._tasks = total - self._driver
             else:

@@ -4,11 +4,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 from uuid import uuid4
+
+from obstore.exceptions import BaseError
 
 from dist_smmcl.cluster.engine import Engine
 from dist_smmcl.cluster.memory import release_freed
@@ -17,6 +19,8 @@ from dist_smmcl.cluster.usage import StageUsage
 from dist_smmcl.store import SCRATCH, ArrayWriter, Store, cache, commit_path
 
 BETWEEN = "between stages"
+DELETED_BY_TASK = 1 << 26
+"""The bytes of scratch whose deletion is worth a task."""
 
 
 class Progress(Protocol):
@@ -56,10 +60,10 @@ class Workspace:
 
     def map[T](self, function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
         """Run `function` as one task per set of arguments. It is pickled with all that it refers to."""
-        tasks = [partial(function, *each) for each in zip(*arguments, strict=True)]
+        tasks = list(zip(*arguments, strict=True))
         with self._lock:
             self._submitted += len(tasks)
-        return self.engine.run(self._open[-1], tasks, self._finished)
+        return self.engine.run(self._open[-1], function, tasks, self._finished)
 
     def call[T](self, function: Callable[[], T]) -> T:
         """Run one task."""
@@ -116,14 +120,27 @@ class Workspace:
         self.engine.live_scratch.add(writer.prefix)
         try:
             yield writer
-        finally:
-            self.engine.live_scratch.remove(writer.prefix)
-            cache.drop_scratch(self.engine.live_scratch)
-            self.store.discard(writer)
+        except BaseException:
+            self._discard(self.store, writer, by_tasks=False)
+            raise
+        self._discard(self.store, writer, by_tasks=True)
 
     def state(self) -> tuple[str, int, int]:
         """Return the stage in hand, its finished tasks, and all the tasks that it has submitted."""
         return self._stage or "starting", self._done, self._submitted
+
+    def _discard(self, store: Store, writer: ArrayWriter, by_tasks: bool) -> None:
+        """Delete all that a writer of scratch wrote. A file system takes about half a second per GB for that."""
+        self.engine.live_scratch.remove(writer.prefix)
+        cache.drop_scratch(self.engine.live_scratch)
+        # Scratch that stays behind does no harm, and a failure that is being cleaned up after matters more.
+        with suppress(OSError, BaseError):
+            sizes = store.sizes(writer.prefix)
+            paths, count = list(sizes), min(self.plan.slots, sum(sizes.values()) // DELETED_BY_TASK)
+            if by_tasks and count > 1:
+                self.map(partial(_delete, store.location), [paths[first::count] for first in range(count)])
+            else:
+                store.delete(paths)
 
     def _charge(self) -> None:
         """Give the stage in hand all that has been used since the last call."""
@@ -135,3 +152,7 @@ class Workspace:
             self._done += tasks
             if self._progress is not None:
                 self._progress(self._stage, self._done, self._submitted)
+
+
+def _delete(location: str, paths: list[str]) -> None:
+    Store(location).delete(paths)

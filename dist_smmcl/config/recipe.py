@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from dist_smmcl.config.adaptation_recipe import AdaptationRecipe
 
-ALGORITHM_VERSION = 7
+ALGORITHM_VERSION = 8
 """Raise it with any change of code that can change a label, so that no store's earlier work is reused or resumed."""
 
 
@@ -295,6 +295,8 @@ USUAL_WEIGHTS = {
 class CurriculumRecipe(Struct, frozen=True):
     shares: tuple[float, ...] = (0.3, 0.6, 0.9)
     """Of its rows that each class admits, round by round. The hardest tenth would teach more errors than it mends."""
+    ranked_per_class: int = 2000
+    """A larger class finds the ease from which it admits rows in a sample of so many, which errs by 1% of its rows."""
     many_seeds: int = 20
     short_shares: tuple[float, ...] = (0.7,)
     """With so many seeds in nine classes out of ten, learned rows weigh so little that one admission gains as much."""
@@ -375,6 +377,8 @@ class PriorRecipe(Struct, frozen=True):
 class SupportRecipe(Struct, frozen=True):
     damping: float = 0.95
     """A walk of 20 steps fills a class, but seldom leaves it."""
+    rows: int = 50_000
+    """Enough rows to tell what is usual, and how far the furthest hundredth is from its neighbours."""
     low: float = 0.25
     """Rows of a class without seeds mostly have less support than this."""
     mass_power: float = 0.5

@@ -3,18 +3,19 @@
 from collections.abc import Callable
 
 import numpy as np
-from msgspec import structs
 
+from dist_smmcl.cluster.blocks import stored
 from dist_smmcl.cluster.solve import solve
 from dist_smmcl.cluster.system import System
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.curriculum.loop import Round
+from dist_smmcl.curriculum.loop import Round, Summary
 from dist_smmcl.dataset.adjacency import Adjacency
 from dist_smmcl.graph.hops import components
-from dist_smmcl.graph.laplacian import exact_degrees, laplacian_system
+from dist_smmcl.graph.laplacian import damped_degrees, exact_degrees, laplacian_system
 from dist_smmcl.graph.right_sides import BalancedRightSide, OneHotRightSide
 from dist_smmcl.learners.harmonic import harmonic_system
 from dist_smmcl.learners.problem import Problem
+from dist_smmcl.learners.protocol import TrainingLabels
 from dist_smmcl.learners.scores import Scores, kept_classes, normalised
 from dist_smmcl.store import ArrayWriter
 
@@ -30,32 +31,27 @@ def propagate(work: Workspace, problem: Problem, system: SystemBuilder, writer: 
         scores = work.map(
             lambda block: Scores.of(normalised(solution.block(block)), kept, writer), range(len(graph.weights))
         )
-    admitted = np.where(problem.seeds >= 0, 0, 1).astype(np.int32)
-    return structs.replace(Round.of(work, 1, scores, admitted, solution.iterations, writer), finished=True)
+    admitted = stored(work, problem.cut(problem.seeds).map(lambda seeds: (seeds < 0).astype(np.int32)), writer)
+    return Round(1, True, scores, admitted, [], Summary(cg_iterations=solution.iterations))
 
 
 def laplace(work: Workspace, problem: Problem, graph: Adjacency, writer: ArrayWriter) -> System:
     """L_UU F = W_UL Y (Zhu, Ghahramani and Lafferty, 2003)."""
-    return harmonic_system(work, graph, problem.seeds, problem.classes, problem.settings.tolerance, writer)
+    seeds = TrainingLabels.of_seeds(problem.seeds)
+    return harmonic_system(work, graph, seeds, problem.classes, problem.settings.tolerance, writer)
 
 
 def poisson(work: Workspace, problem: Problem, graph: Adjacency, writer: ArrayWriter) -> System:
     """L F = Y − Ȳ on the seeds, Ȳ the mean label in their component (Calder et al., 2020)."""
     degrees, parts = exact_degrees(work, graph), work.call(lambda: components(graph))
     shares = (problem.seeds >= 0).astype(degrees.dtype)
-    right_side = BalancedRightSide.of(problem.seeds, problem.classes, parts, shares, graph.bounds, writer)
-    return laplacian_system(graph, degrees, right_side, problem.classes, problem.settings.tolerance, writer)
+    right_side = BalancedRightSide.of(work, problem.seeds, problem.classes, parts, shares, graph.bounds, writer)
+    diagonal = stored(work, problem.cut(degrees), writer)
+    return laplacian_system(graph, diagonal, right_side, problem.classes, problem.settings.tolerance)
 
 
 def lgc(work: Workspace, problem: Problem, graph: Adjacency, writer: ArrayWriter) -> System:
     """(I − a·D^-½WD^-½) F = Y, up to a factor per row (Zhou et al., 2004)."""
-    degrees = graph.degrees.get()
-    right_side = OneHotRightSide.of(problem.seeds, np.sqrt(degrees), graph.bounds, writer)
-    return laplacian_system(
-        graph,
-        degrees / problem.recipe.propagation.lgc_damping,
-        right_side,
-        problem.classes,
-        problem.settings.tolerance,
-        writer,
-    )
+    right_side = OneHotRightSide.of(work, problem.cut(problem.seeds), graph.degrees.map(np.sqrt), writer)
+    diagonal = damped_degrees(graph, problem.recipe.propagation.lgc_damping)
+    return laplacian_system(graph, diagonal, right_side, problem.classes, problem.settings.tolerance)

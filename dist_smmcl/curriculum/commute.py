@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct
 from scipy import sparse
 
-from dist_smmcl.cluster.blocks import spans
+from dist_smmcl.cluster.blocks import spans, stored
 from dist_smmcl.cluster.solve import solve
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
@@ -24,7 +24,7 @@ from dist_smmcl.graph.right_sides import BalancedRightSide
 from dist_smmcl.graph.spectrum import Spectrum
 from dist_smmcl.linalg.compiling import compiled
 from dist_smmcl.linalg.grouping import group_sums
-from dist_smmcl.store import ArrayWriter, Ref, SparseRef, fingerprint
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef, Vector, fingerprint
 
 type Potentials = Callable[[int, np.ndarray], np.ndarray]
 """GY, as a function that tasks call for some rows of one block."""
@@ -142,8 +142,11 @@ class CommuteTimes:
     def _by_solves(self, groups: Groups, writer: ArrayWriter) -> Potentials:
         graph, degrees, columns = self.graph, self.degrees, np.full(len(self.degrees), -1, np.int32)
         columns[groups.rows] = groups.columns
-        right_side = BalancedRightSide.of(columns, groups.width, self.components, degrees, graph.bounds, writer)
-        system = laplacian_system(graph, degrees, right_side, groups.width, self.settings.tolerance, writer)
+        right_side = BalancedRightSide.of(
+            self.work, columns, groups.width, self.components, degrees, graph.bounds, writer
+        )
+        diagonal = stored(self.work, Vector.cut(degrees, graph.bounds), writer)
+        system = laplacian_system(graph, diagonal, right_side, groups.width, self.settings.tolerance)
         return solve(self.work, [system], writer)[0].block
 
     def _diagonal(self, rows: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ from dist_smmcl.graph.right_sides import OneHotRightSide
 from dist_smmcl.graph.spectrum import Spectrum, null_entries, shifted
 from dist_smmcl.linalg.grouping import group_sums
 from dist_smmcl.linalg.simd import SIMD_WIDTH
-from dist_smmcl.store import Ref
+from dist_smmcl.store import Ref, Vector
 
 EXACT_ROWS = 4 * SIMD_WIDTH
 """So few rows get a probe each at once, which costs less than to measure the noise."""
@@ -95,11 +95,11 @@ class Estimate:
         numbers, signs = np.full(size, -1, np.int32), np.zeros(size, settings.dtype)
         numbers[rows[np.argsort(self.spectrum.components.get()[rows], kind="stable")]] = np.arange(len(rows)) % count
         signs[rows] = np.random.default_rng(settings.random_state).choice([-1, 1], len(rows))
-        z = OneHotRightSide.of(numbers, signs, self.bounds, self.writer)
+        z = OneHotRightSide.of(self.work, Vector.cut(numbers, self.bounds), Vector.cut(signs, self.bounds), self.writer)
         solved = self.solve(z, count)
 
         def read_block(block: int, own: Ref) -> np.ndarray:
-            return solved.block(block, own.get())[np.arange(len(own.get())), z.labels[block].get()[own.get()]]
+            return solved.block(block, own.get())[np.arange(len(own.get())), z.labels.block(block)[own.get()]]
 
         answers = np.concatenate(self.work.map(read_block, self.blocks, self.own))
         return Probes(count, numbers[rows], signs[rows], signs[rows] * answers)
@@ -129,7 +129,7 @@ class Estimate:
         scale, rank = self.laplacian.scale, len(spectrum.values)
 
         def cut_block(block: int) -> list[Ref]:
-            roots = scale.get()[blocks[block]] * np.sqrt(graph.degrees.get()[blocks[block]])
+            roots = scale.get()[blocks[block]] * np.sqrt(graph.degrees.block(block))
             factors = np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)
             return Tall.cut(np.multiply(spectrum.vectors[block].get(), factors[:, None], dtype=roots.dtype), writer)
 
@@ -186,7 +186,7 @@ class SingularEstimate(Estimate):
 
         def overlaps(block: int, own: Ref) -> tuple[np.ndarray, sparse.csr_array]:
             rows, positions = own.get(), own.get() + blocks[block].start
-            numbers, signs = z.labels[block].get()[rows], z.strengths[block].get()[rows]
+            numbers, signs = z.labels.block(block)[rows], z.strengths.block(block)[rows]
             entries = signs * null.get()[positions], (components.get()[positions], numbers)
             along_null = sparse.csr_array(entries, (components.get().max() + 1, count))
             return group_sums(spectrum.vectors[block].get()[rows], numbers, count, signs), along_null

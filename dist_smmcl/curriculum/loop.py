@@ -1,7 +1,7 @@
 """The one curriculum loop (Algorithm 2): teach, merge, select, learn, and commit, round after round."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import zip_longest
 from typing import Protocol
@@ -13,8 +13,8 @@ from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.curriculum.admm import merge
 from dist_smmcl.learners.inductive import InductiveModel
-from dist_smmcl.learners.scores import Scores
-from dist_smmcl.store import ArrayWriter, Ref, fingerprint
+from dist_smmcl.learners.scores import Scores, labels_of
+from dist_smmcl.store import ArrayWriter, Ref, Vector, fingerprint
 
 
 class Summary(Struct, frozen=True):
@@ -34,32 +34,16 @@ class Round(Struct, frozen=True):
     number: int
     finished: bool
     scores: list[Scores]
-    labels: Ref
-    confidence: Ref
-    """These two are the first column of the scores, for all rows."""
-    admitted: Ref
+    admitted: Vector
     """The round in which each row was first learned: 0 for a seed, -1 for none yet."""
     opinions: list[Ref]
     """For each block, the weights that Eq. 26 gives the teachers. Empty if the parts keep none."""
     summary: Summary
     inductive_model: InductiveModel | None = None
 
-    @classmethod
-    def of(
-        cls,
-        work: Workspace,
-        number: int,
-        scores: list[Scores],
-        admitted: np.ndarray,
-        cg_iterations: int,
-        writer: ArrayWriter,
-    ) -> Round:
-        """Return a round that is not the last, and has no opinions."""
-        firsts = work.map(lambda block: (block.labels(), block.probabilities.get()[:, 0].astype(np.float32)), scores)
-        labels, confidence = (writer.put(np.concatenate(column)) for column in zip(*firsts, strict=True))
-        return cls(
-            number, False, scores, labels, confidence, writer.put(admitted), [], Summary(cg_iterations=cg_iterations)
-        )
+    @property
+    def labels(self) -> Vector:
+        return labels_of(self.scores)
 
 
 @dataclass(frozen=True)
@@ -76,13 +60,24 @@ class Assessment:
 class Curriculum:
     """The merged verdict on all candidates, in order of position."""
 
-    candidates: np.ndarray
-    ease: np.ndarray
-    """The row norms of S*, or of S if S* is zero throughout."""
+    size: int
     unanimous: bool
     """Whether S* has non-zero rows."""
-    recommendations: list[tuple[Ref, Ref]]
-    """For each block, its candidates and their rows of that matrix."""
+    candidates: Vector
+    """Their positions. The other vectors have an entry for each of them."""
+    recommendations: Vector
+    """The rows of S*, or of S if S* is zero throughout."""
+    ease: Vector
+    """The norms of those rows."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The rows that a round admits."""
+
+    size: int
+    chosen: Vector
+    """A mask of positions."""
 
 
 class Parts(Protocol):
@@ -92,10 +87,9 @@ class Parts(Protocol):
 
     def teach(self, previous: Round, writer: ArrayWriter) -> list[Assessment]: ...
 
-    def select(self, previous: Round, curriculum: Curriculum) -> np.ndarray:
-        """Return the positions that this round admits."""
+    def select(self, previous: Round, curriculum: Curriculum, writer: ArrayWriter) -> Selection: ...
 
-    def learn(self, previous: Round, curriculum: Curriculum, selected: np.ndarray, writer: ArrayWriter) -> Round: ...
+    def learn(self, previous: Round, curriculum: Curriculum, selected: Selection, writer: ArrayWriter) -> Round: ...
 
 
 def run_curriculum(work: Workspace, parts: Parts, settings: Settings, key: str) -> tuple[Round, list[Summary]]:
@@ -116,12 +110,10 @@ def advance(work: Workspace, parts: Parts, settings: Settings, previous: Round, 
     with work.scratch() as scratch:
         curriculum, settled = merge_assessments(work, parts.teach(previous, scratch), settings, scratch)
         if settings.order == "random":
-            curriculum.ease[:] = np.random.default_rng([settings.random_state, previous.number]).permutation(
-                curriculum.ease
-            )
-        selected = parts.select(previous, curriculum)
+            curriculum = _shuffled(curriculum, [settings.random_state, previous.number])
+        selected = parts.select(previous, curriculum, scratch)
         current = parts.learn(previous, curriculum, selected, writer)
-    counts = len(curriculum.candidates), len(selected), len(settled) - 1, current.summary.cg_iterations
+    counts = curriculum.size, selected.size, len(settled) - 1, current.summary.cg_iterations
     summary = Summary(*counts, settled)
     return structs.replace(current, summary=summary)
 
@@ -131,20 +123,26 @@ def merge_assessments(
 ) -> tuple[Curriculum, list[int]]:
     """Run Algorithm 1 on each block of candidates, and return the curriculum and how many rows stopped when."""
 
-    def merge_block(assessment: Assessment) -> tuple[np.ndarray, list[np.ndarray], list[Ref], list[int]]:
+    def merge_block(assessment: Assessment) -> tuple[list[Ref], bool, list[int]]:
         merged = merge(assessment.difficulty(), settings.alpha, settings.beta, settings.gamma, settings.tolerance / 10)
         both = [matrix.astype(settings.dtype) for matrix in (merged.selections, merged.common)]
-        norms = [np.linalg.norm(matrix, axis=1) for matrix in both]
-        return (
-            assessment.candidates.get(),
-            norms,
-            [writer.put(matrix, cached=False) for matrix in both],
-            merged.settled.tolist(),
-        )
+        return [writer.put(matrix) for matrix in both], bool(both[1].any()), merged.settled.tolist()
 
-    candidates, norms, matrices, settled = zip(*work.map(merge_block, assessments), strict=True)
-    unanimous = any(common.any() for _, common in norms)
-    recommendations = [(each.candidates, both[unanimous]) for each, both in zip(assessments, matrices, strict=True)]
-    ease = np.concatenate([both[unanimous] for both in norms])
-    stops = list(map(sum, zip_longest(*settled, fillvalue=0)))
-    return Curriculum(np.concatenate(candidates), ease, unanimous, recommendations), stops
+    matrices, common, settled = zip(*work.map(merge_block, assessments), strict=True)
+    recommendations = Vector([both[any(common)] for both in matrices])
+    candidates, stops = (
+        Vector([each.candidates for each in assessments]),
+        list(map(sum, zip_longest(*settled, fillvalue=0))),
+    )
+    ease = recommendations.map(lambda rows: np.sqrt(np.einsum("ij,ij->i", rows, rows)))
+    return Curriculum(sum(stops), any(common), candidates, recommendations, ease), stops
+
+
+def _shuffled(curriculum: Curriculum, seed: list[int]) -> Curriculum:
+    """Return the curriculum in a random order. As many candidates as before have no ease at all."""
+
+    def shuffle(ease: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        rng = np.random.default_rng([*seed, *candidates[:1].tolist()])
+        return rng.permutation(ease > 0) * (1 - rng.random(len(ease)))
+
+    return replace(curriculum, ease=curriculum.ease.map(shuffle, curriculum.candidates))

@@ -12,6 +12,7 @@ from dist_smmcl.curriculum import baselines
 from dist_smmcl.curriculum.auto import AutoParts
 from dist_smmcl.curriculum.loop import Round, Summary, advance, run_curriculum
 from dist_smmcl.curriculum.paper import PaperParts
+from dist_smmcl.dataset.census import Copies, census_of
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.graph.build import GraphBuilder
 from dist_smmcl.graph.hops import hop_distances
@@ -19,7 +20,7 @@ from dist_smmcl.learners.copies import find_near_copies, onto_originals
 from dist_smmcl.learners.ensemble import Ensemble
 from dist_smmcl.learners.fold_models import FoldModels
 from dist_smmcl.learners.prior_learner import PriorLearner
-from dist_smmcl.learners.problem import Graphs, Problem
+from dist_smmcl.learners.problem import Graphs, Problem, class_counts
 from dist_smmcl.learners.validation import Validation, validate
 from dist_smmcl.store import ArrayWriter, digest, fingerprint
 
@@ -61,10 +62,11 @@ def build_problem(
 ) -> Problem:
     """Build or reuse the graphs that the method needs. `seeds` holds a class or -1 per position."""
     graphs = method_of(settings).graphs(GraphBuilder(work, dataset, settings))
-    originals = np.arange(dataset.size, dtype=np.int32) if graphs.joint is None else dataset.originals()
-    seeds, prior_weights = onto_originals(seeds, prior_weights, originals)
+    census = census_of(work, dataset, settings.random_state)
+    copies = Copies() if graphs.joint is None else census.copies
+    seeds, prior_weights = onto_originals(seeds, prior_weights, copies)
     with work.timed("hop distances"):
-        hops = work.call(partial(hop_distances, graphs.all, seeds))
+        hops = hop_distances(work, graphs.all, seeds)
     vectors = [None if vector is None else digest(vector) for vector in (seeds, prior_weights, shares)]
     key = fingerprint(dataset.key, settings, vectors, priors and priors.key)
     real = seeds if prior_weights is None else np.where(prior_weights > 0, -1, seeds)
@@ -78,9 +80,9 @@ def build_problem(
         hops=hops,
         shares=shares,
         prior_weights=prior_weights,
-        keys=dataset.random_keys(settings.random_state),
-        originals=originals,
-        copies=np.bincount(originals, minlength=dataset.size).astype(np.int32),
+        keys=census.keys,
+        featured=census.featured,
+        copies=copies,
         near_copies=find_near_copies(work, graphs.neighbours, dataset.bounds, real, settings),
         priors=priors,
     )
@@ -113,9 +115,7 @@ def _reranked_graphs(builder: GraphBuilder) -> Graphs:
     neighbours = builder.neighbours(None, count) if views else None
     if len(views) + len(dataset.given) == 1:
         return Graphs(joint, [], neighbours, builder.further())
-    return Graphs(
-        joint, [builder.reranked(view, count) for view in views] + dataset.given, neighbours, builder.further()
-    )
+    return Graphs(joint, builder.reranked(views, count) + dataset.given, neighbours, builder.further())
 
 
 def _searched_graphs(builder: GraphBuilder) -> Graphs:
@@ -131,7 +131,7 @@ def _joint_graph(builder: GraphBuilder) -> Graphs:
 
 def _run_auto(work: Workspace, problem: Problem) -> Solved:
     recipe = problem.recipe.curriculum
-    counts = np.bincount(problem.distinct_seeds() + 1, minlength=problem.classes + 1)[1:]
+    counts = class_counts(problem.distinct_seeds(), problem.classes)
     with work.scratch() as scratch:
         with work.timed("cross-validation"):
             ensemble = Ensemble(work, problem, scratch)

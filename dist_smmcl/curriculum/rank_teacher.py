@@ -5,11 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.loop import Assessment, Round
+from dist_smmcl.graph.halos import Neighbourhood, with_neighbours
 from dist_smmcl.learners.problem import Problem
+from dist_smmcl.learners.scores import confidence_of
+from dist_smmcl.linalg.cg import EDGES_AHEAD
 from dist_smmcl.linalg.compiling import compiled
+from dist_smmcl.linalg.simd import prefetch
 from dist_smmcl.store import ArrayWriter, Ref
 
 RANKS = np.linspace(0, 1, 33)
@@ -29,28 +32,31 @@ def assess(
     H is Eq. 1 after one Lanczos step. M is signed for the row's fused class: the first teacher, who has the joint
     graph, reads it from the fused potentials, and a view's teacher from the votes of the row's neighbours there.
     """
-    graphs, classes, blocks = problem.graphs.all, problem.classes, spans(problem.dataset.bounds)
+    graphs, classes, bounds = problem.graphs.all, problem.classes, problem.dataset.bounds
     recipe = problem.recipe.curriculum
-    sampled = candidates & (problem.keys < recipe.rank_rows / max(candidates.sum(), 1))
+    sampled = candidates & (problem.keys < recipe.rank_rows / max(int(np.count_nonzero(candidates)), 1))
 
-    def measure(block: int, mask: np.ndarray, sampled: np.ndarray) -> tuple[Ref, Ref, np.ndarray]:
-        rows, start = np.flatnonzero(mask), blocks[block].start
-        state = previous.admitted.get(), previous.labels.get(), previous.confidence.get()
-        measures = np.empty((len(graphs), 2, len(rows)), np.float32)
-        for graph, out in zip(graphs, measures, strict=True):
+    def state(labels: np.ndarray, confidence: np.ndarray, admitted: np.ndarray, *degrees: np.ndarray) -> np.ndarray:
+        """Return what neighbours ask of a row: its label, its confidence, and each graph's 1/Q_jj if it is in U."""
+        inverses = [(admitted < 0) / (each + recipe.prior_precision) for each in degrees]
+        return np.stack([labels, confidence, *inverses], 1, dtype=np.float32)
+
+    def measure(block: int, known: Neighbourhood, mask: Ref, sampled: Ref) -> tuple[Ref, Ref, np.ndarray]:
+        rows = np.flatnonzero(mask.get())
+        labels, measures = previous.scores[block].labels(), np.empty((len(graphs), 2, len(rows)), np.float32)
+        for number, (graph, out) in enumerate(zip(graphs, measures, strict=True)):
             w = graph.weights[block].get()
-            edges = w.indptr, w.indices, w.data, graph.degrees.get()
-            _measure(*edges, recipe.prior_precision, rows, start, *state, np.zeros(classes), out)
+            edges = w.indptr, known.numbers(w.indices), w.data
+            _measure(*edges, recipe.prior_precision, rows, labels, known.values, 2 + number, np.zeros(classes), out)
         top = np.maximum(previous.scores[block].probabilities.get()[rows, :2], 1e-37)
         measures[0, 1] = np.log(top[:, 1] / top[:, 0])
-        return (
-            writer.put((rows + start).astype(np.int32)),
-            writer.put(measures, cached=False),
-            measures[:, :, sampled[rows]],
-        )
+        positions = (rows + bounds[block]).astype(np.int32)
+        return writer.put(positions), writer.put(measures, cached=False), measures[:, :, sampled.get()[rows]]
 
-    masks = [[mask[rows] for rows in blocks] for mask in (candidates, sampled)]
-    positions, measured, samples = zip(*work.map(measure, range(len(blocks)), *masks), strict=True)
+    vectors = confidence_of(previous.scores), previous.admitted, *(graph.degrees for graph in graphs)
+    masks = (problem.cut(mask).blocks for mask in (candidates, sampled))
+    blocks = with_neighbours(work, graphs, previous.labels.map(state, *vectors), measure, *masks)
+    positions, measured, samples = zip(*blocks, strict=True)
     knots = [[_quantiles(sample) for sample in teacher] for teacher in np.concatenate(samples, 2)]
 
     def difficulty(measured: Ref) -> np.ndarray:
@@ -74,27 +80,28 @@ def _measure(
     indptr: np.ndarray,
     indices: np.ndarray,
     weights: np.ndarray,
-    degrees: np.ndarray,
     prior_precision: float,
     rows: np.ndarray,
-    start: int,
-    admitted: np.ndarray,
     labels: np.ndarray,
-    confidence: np.ndarray,
+    state: np.ndarray,
+    column: int,
     votes: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Write H = 1/(Q_ii − Σ_{j∈U} W_ij²/Q_jj) and −M; NaN for a row without edges. `votes` is zeroed scratch."""
+    last = np.uint64(len(indices) - 1)
     for number in range(len(rows)):
         row, degree, leak, rival = rows[number], 0.0, 0.0, 0.0
-        label = labels[start + row]
-        for edge in range(indptr[row], indptr[row + 1]):
-            other, weight = indices[edge], weights[edge]
+        label, edges = labels[row], range(np.uint32(indptr[row]), np.uint32(indptr[row + 1]))
+        for edge in edges:
+            prefetch(state, indices[min(np.uint64(edge + EDGES_AHEAD), last)] * state.shape[1])
+            other, weight = np.uint32(indices[edge]), weights[edge]
+            theirs = np.int32(state[other, 0])
             degree += weight
-            leak += (admitted[other] < 0) * weight * weight / (degrees[other] + prior_precision)
-            votes[labels[other]] += weight * confidence[other]
-            rival = max(rival, votes[labels[other]] * (labels[other] != label))
+            leak += weight * weight * state[other, column]
+            votes[theirs] += weight * state[other, 1]
+            rival = max(rival, votes[theirs] * (theirs != label))
         out[0, number] = 1 / (degree + prior_precision - leak) if degree else np.nan
         out[1, number] = (rival - votes[label]) / degree if degree else np.nan
-        for edge in range(indptr[row], indptr[row + 1]):
-            votes[labels[indices[edge]]] = 0
+        for edge in edges:
+            votes[np.int32(state[np.uint32(indices[edge]), 0])] = 0

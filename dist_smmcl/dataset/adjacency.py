@@ -3,17 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
-import numpy as np
 from msgspec import Struct
 from scipy import sparse
 
-from dist_smmcl.cluster.blocks import exchange
+from dist_smmcl.cluster.blocks import spans
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.store import ArrayWriter, Ref, SparseRef
-
-Edges = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""Source positions, target positions and weights of directed edges."""
+from dist_smmcl.linalg.edges import Edges, both_ways, summed_rows
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef, Vector
+from dist_smmcl.store.parcels import Parcel, put_parcels, unpack_all
 
 
 class Quality(Struct, frozen=True):
@@ -32,8 +30,15 @@ class Adjacency(Struct, frozen=True):
     name: str
     bounds: list[int]
     weights: list[SparseRef]
-    degrees: Ref
+    degrees: Vector
     quality: Quality
+
+    @classmethod
+    def of(
+        cls, name: str, bounds: Sequence[int], blocks: Sequence[tuple[SparseRef, Ref]], quality: Quality
+    ) -> Adjacency:
+        """Return the graph whose blocks `put_rows` wrote."""
+        return cls(name, list(bounds), [rows for rows, _ in blocks], Vector([each for _, each in blocks]), quality)
 
 
 def build_adjacency(
@@ -47,28 +52,20 @@ def build_adjacency(
 ) -> Adjacency:
     """Return the graph W = (A + Aᵀ)/2, where A holds the `edges` of all `senders`, less loops."""
 
-    def send(sender: Any) -> Edges:
-        origins, targets, weights = edges(sender)
-        real = (weights > 0) & (origins != targets)
-        origins, targets, weights = origins[real].astype(np.int32), targets[real].astype(np.int32), weights[real] / 2
-        return np.concatenate([origins, targets]), np.concatenate([targets, origins]), np.tile(weights, 2)
+    def receive(block: int, rows: slice, parcels: Sequence[Parcel]) -> tuple[SparseRef, Ref]:
+        return put_rows(writer, name, block, bounds, summed_rows(list(unpack_all(parcels)), rows, bounds[-1]))
 
-    def receive(block: int, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> tuple[SparseRef, np.ndarray]:
-        indptr = np.searchsorted(rows, np.arange(bounds[block], bounds[block + 1] + 1, dtype=np.int32)).astype(np.int32)
-        matrix = sparse.csr_array((weights, columns, indptr), (len(indptr) - 1, bounds[-1]))
-        matrix.sum_duplicates()
-        return weights_writer(writer, name, block, bounds).put_sparse(matrix.copy()), matrix.sum(1)
-
-    weights, degrees = zip(*exchange(work, senders, send, bounds, receive), strict=True)
-    return Adjacency(
-        name, list(bounds), list(weights), degrees_writer(writer, name).put(np.concatenate(degrees)), quality
-    )
+    with work.scratch() as scratch:
+        sent = work.map(lambda sender: put_parcels(scratch, both_ways(edges(sender), bounds)), senders)
+        blocks = work.map(receive, range(len(bounds) - 1), spans(bounds), zip(*sent, strict=True))
+    return Adjacency.of(name, bounds, blocks, quality)
 
 
-def weights_writer(writer: ArrayWriter, graph: str, block: int, bounds: Sequence[int]) -> ArrayWriter:
-    holds = "rows of the symmetric weights W; rows and columns are positions"
-    return writer.named(graph, graph=graph).named("weights", holds=holds).block(block, bounds)
-
-
-def degrees_writer(writer: ArrayWriter, graph: str) -> ArrayWriter:
-    return writer.named(graph, graph=graph).named("degrees", holds="the diagonal of D in L = D − W, by position")
+def put_rows(
+    writer: ArrayWriter, graph: str, block: int, bounds: Sequence[int], weights: sparse.csr_array
+) -> tuple[SparseRef, Ref]:
+    """Write one block of a graph's weights, and its degrees."""
+    writer = writer.named(graph, graph=graph)
+    rows = writer.named("weights", holds="rows of the symmetric weights W; rows and columns are positions")
+    degrees = writer.named("degrees", holds="the diagonal of D in L = D − W, by position")
+    return rows.block(block, bounds).put_sparse(weights), degrees.block(block, bounds).put(weights.sum(1))

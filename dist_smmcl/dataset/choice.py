@@ -10,6 +10,7 @@ from dist_smmcl.cluster.blocks import take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.recipe import ChoiceRecipe, Recipe
 from dist_smmcl.config.settings import Settings
+from dist_smmcl.dataset.census import census_of, draw
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.dataset.rescaling import PLAIN, SCALINGS, Rescaler, ViewChoice
 from dist_smmcl.dataset.trial import Trial, try_both, try_ridge
@@ -112,12 +113,12 @@ def _sample(
     work: Workspace, dataset: Dataset, seeds: np.ndarray, settings: Settings
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the positions and labels of some seeds, class after class, and their features before other rows'."""
-    recipe, keys, features = settings.recipe.choice, dataset.random_keys(settings.random_state), dataset.features
-    usable = dataset.present().any(1) & (dataset.originals() == np.arange(dataset.size))
-    others = np.flatnonzero(usable & (seeds < 0) & (keys < 2 * recipe.rows / max(usable.sum(), 1)))
+    recipe, census, features = settings.recipe.choice, census_of(work, dataset, settings.random_state), dataset.features
+    keys, usable = census.keys, census.copies.left_out(census.featured)
     rows = np.flatnonzero(usable & (seeds >= 0))
     rows = _spread_over_classes(rows[np.argsort(keys[rows], kind="stable")], seeds, recipe)
-    others = others[np.argsort(keys[others], kind="stable")][: recipe.rows - len(rows)]
+    others = draw(usable & (seeds < 0), keys, max(recipe.rows - len(rows), 0))
+    others = others[np.argsort(keys[others], kind="stable")]
     points = take(work, lambda block: features[block].get(), dataset.bounds, np.append(rows, others))
     if len(rows) > 1:
         kept = _without_near_copies(points, len(rows), settings.recipe)

@@ -5,9 +5,10 @@ from scipy import sparse
 
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.dataset.adjacency import Adjacency, Edges, Quality, build_adjacency
+from dist_smmcl.dataset.adjacency import Adjacency, Quality, build_adjacency
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.dataset.scan import Part, Scan
+from dist_smmcl.linalg.edges import Edges
 from dist_smmcl.store import ArrayWriter
 
 

@@ -15,13 +15,13 @@ from dist_smmcl.dataset.joining import Joining, fit_joining
 from dist_smmcl.dataset.record import Dataset, Segment, id_arrays, put_segment_array
 from dist_smmcl.dataset.reduction import Reduction, fit_reduction
 from dist_smmcl.dataset.sample import Sample, read_sample, sample_by_content
-from dist_smmcl.dataset.scan import Part, Scan, batch_of, collection_digests, read_pieces, scan_all
+from dist_smmcl.dataset.scan import Part, Scan, batch_of, digests_by_block, read_pieces, scan_all
 from dist_smmcl.dataset.terms import has_terms, keep_terms
 from dist_smmcl.encoders.stage import encode, encoder_keys, inputs_of, refuse_raw
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, View
 from dist_smmcl.linalg.nearest import nearest
-from dist_smmcl.store import ArrayWriter, Ref, digest, fingerprint
+from dist_smmcl.store import ArrayWriter, Ref, Vector, digest, fingerprint
 
 SAMPLE_VALUES = 1 << 26
 """The most values in the sample of one view, so that it fits in a task."""
@@ -44,7 +44,8 @@ def ingest_scanned(work: Workspace, collection: Collection, scans: Sequence[Scan
     def build(writer: ArrayWriter) -> Dataset:
         featured = [each for each in scans if not each.view.is_graph]
         count = sample_rows(collection, blocks, settings)
-        sampled = sample_by_content(collection_digests(featured, size), count, settings.random_state)
+        bounds = even_bounds(size, blocks)
+        sampled = sample_by_content(work, digests_by_block(featured, bounds), bounds, count, settings.random_state)
         with work.scratch() as scratch:
             samples = [read_sample(work, each, sampled, scratch) for each in featured]
             reductions, joining, centroids, cuts = _fit(work, samples, sampled, size, settings, writer)
@@ -52,8 +53,9 @@ def ingest_scanned(work: Workspace, collection: Collection, scans: Sequence[Scan
             like_text = len(featured) == len(scans) and work.call(
                 partial(has_terms, samples, reductions, len(sampled) / size, settings.recipe.graph)
             )
-        numbers = np.arange(size, dtype=np.int32)
-        terms = keep_terms(work, featured, reductions, np.full(size, -1), numbers, [], writer) if like_text else []
+        numbers, terms = Vector.counting(bounds), []
+        if like_text:
+            terms = keep_terms(work, featured, reductions, np.full(size, -1), numbers.get(), [], writer)
         empty = Dataset(
             key=key,
             algorithm=algorithm,
@@ -70,9 +72,9 @@ def ingest_scanned(work: Workspace, collection: Collection, scans: Sequence[Scan
             inputs=inputs_of(collection),
             terms=terms,
         )
-        segment = reduce_rows(work, featured, empty, cuts, numbers, blocks, writer)
+        segment = reduce_rows(work, featured, empty, cuts, numbers, bounds, writer)
         # Later stages work with positions, and another machine's rounding can order the rows differently.
-        ordered = fingerprint(key, digest(*(block.get() for block in segment.rows)))
+        ordered = fingerprint(key, order_of(work, segment))
         dataset = structs.replace(empty, key=ordered, segments=[segment])
         dataset.given.extend(given_graph(work, each, dataset, settings, writer) for each in scans if each.view.is_graph)
         return dataset
@@ -130,26 +132,25 @@ def reduce_rows(
     scans: Sequence[Scan],
     dataset: Dataset,
     cuts: list[int],
-    numbers: np.ndarray,
-    blocks: int,
+    numbers: Vector,
+    bounds: list[int],
     writer: ArrayWriter,
 ) -> Segment:
     """Reduce and join every row as the data set does, and move it to the block of its cell. Blocks cut at `cuts`.
 
-    `numbers` has the data set's row number for each scanned row.
+    `numbers` has the data set's row number for each scanned row, in the scans' blocks, which have these `bounds`.
     """
     reductions, joining, centroids = dataset.reductions, dataset.joining, dataset.centroids
-    bounds = even_bounds(len(numbers), blocks)
 
     def send(
-        sender: tuple[int, list[Callable[[], tuple[np.ndarray, np.ndarray]]], np.ndarray, np.ndarray],
+        sender: tuple[int, list[Callable[[], tuple[np.ndarray, np.ndarray]]], Ref, Ref],
     ) -> tuple[np.ndarray, ...]:
-        block, readers, rows, digests = sender
-        views = [read() for read in readers]
+        block, readers, numbers, digests = sender
+        rows, views = numbers.get(), [read() for read in readers]
         present = _side_by_side([mask for _, mask in views], len(rows))
         features = joining.apply([values for values, _ in views], present)
         cells = nearest(features, centroids.get())[:, 0] if views else np.full(len(rows), block, np.int32)
-        return cells, rows, features, present, digests
+        return cells, rows, features, present, digests.get()
 
     def receive(block: int, *arrays: np.ndarray) -> tuple[int, list[Ref]]:
         cells, digests = arrays[0], arrays[-1]
@@ -160,17 +161,18 @@ def reduce_rows(
 
     with work.scratch() as scratch:
         readers = [block_readers(work, *each, bounds, scratch) for each in zip(scans, reductions, strict=True)]
-        rows_of, digests_of = (
-            np.split(each, bounds[1:-1]) for each in (numbers, collection_digests(scans, bounds[-1]))
-        )
-        senders = [
-            (block, [view[block] for view in readers], rows_of[block], digests_of[block]) for block in range(blocks)
-        ]
+        blocks = enumerate(zip(numbers.blocks, digests_by_block(scans, bounds).blocks, strict=True))
+        senders = [(block, [view[block] for view in readers], *vectors) for block, vectors in blocks]
         placed = [block for block in exchange(work, senders, send, cuts, receive) if block[0]]
     cells, rows, features, present, digests = (
         list(column) for column in zip(*(refs for _, refs in placed), strict=True)
     )
     return Segment([count for count, _ in placed], rows, features, cells, present, digests)
+
+
+def order_of(work: Workspace, segment: Segment) -> list[str]:
+    """Return digests of the order of a segment's rows."""
+    return work.map(lambda rows: digest(rows.get()), segment.rows)
 
 
 def block_readers(

@@ -3,8 +3,8 @@
 A row's *position* is its place in that order. Everything from here on works with positions.
 """
 
-from collections.abc import Iterator
-from itertools import accumulate, batched, pairwise
+from functools import partial
+from itertools import accumulate, batched
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from dist_smmcl.encoders.record import Input
 from dist_smmcl.io import Collection
 from dist_smmcl.io.batches import matched
 from dist_smmcl.linalg.row_digests import mix, random_keys
-from dist_smmcl.store import ArrayWriter, Ref, SparseRef
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef, Vector
 
 
 class Segment(Struct, frozen=True):
@@ -84,8 +84,11 @@ class RowIndex(Struct, frozen=True, tag_field="kind", tag="rows"):
     def size(self) -> int:
         return sum(self.sizes)
 
+    def row_numbers(self) -> Vector:
+        return Vector.counting(self.bounds)
+
     def rows(self) -> np.ndarray:
-        return np.arange(self.size, dtype=np.int32)
+        return self.row_numbers().get()
 
     def positions(self) -> np.ndarray:
         return self.rows()
@@ -151,50 +154,41 @@ class Dataset(Struct, frozen=True, tag_field="kind", tag="dataset"):
             zip(self.names + [graph.name for graph in self.given], (weights / weights.sum()).tolist(), strict=True)
         )
 
-    def rows(self) -> np.ndarray:
+    def row_numbers(self) -> Vector:
         """Return the user's row number at each position."""
-        return np.concatenate([block.get() for segment in self.segments for block in segment.rows])
+        return Vector([block for segment in self.segments for block in segment.rows])
+
+    def rows(self) -> np.ndarray:
+        return self.row_numbers().get()
 
     def positions(self) -> np.ndarray:
         """Return the position of each of the user's rows."""
         return inverse(self.rows())
 
-    def present(self) -> np.ndarray:
-        return np.concatenate([block.get() for segment in self.segments for block in segment.present])
+    def by_position(self, values: np.ndarray) -> np.ndarray:
+        """Return values that are in the user's order in that of the positions."""
+        return self.row_numbers().map(values.__getitem__).get()
 
-    def digests(self) -> np.ndarray:
+    def present(self) -> Vector:
+        """Return which views each row has."""
+        return Vector([block for segment in self.segments for block in segment.present])
+
+    def digests(self) -> Vector:
         """Return a digest for each position. Where a row's content is not known, its number stands in for it."""
-        return np.concatenate(list(self._digests_by_block()))
-
-    def _digests_by_block(self) -> Iterator[np.ndarray]:
+        blocks: list[Ref] = []
         for segment in self.segments:
-            if segment.digests and self.names:
-                yield from (block.get() for block in segment.digests)
-            else:
-                yield from (mix(block.get().astype(np.uint64) + 1) for block in segment.rows)
+            known = segment.digests and self.names
+            blocks += segment.digests if known else Vector(segment.rows).map(_digests_of_numbers).blocks
+        return Vector(blocks)
 
-    def originals(self) -> np.ndarray:
-        """Return, for each position, the first position in its block that has the same raw features.
-
-        Rows with given edges may differ in those, so each is its own original.
-        """
-        originals = np.arange(self.size, dtype=np.int32)
-        if self.given:
-            return originals
-        for (start, stop), digests in zip(pairwise(self.bounds), self._digests_by_block(), strict=True):
-            if not np.diff(np.sort(digests)).all():  # sorting values alone is several times faster
-                _, first, group = np.unique(digests, return_index=True, return_inverse=True)
-                originals[start:stop] = start + first[group]
-        return originals
-
-    def random_keys(self, random_state: int) -> np.ndarray:
-        """Return a number in [0, 1) for each position, by which samples are drawn. It follows the row's content."""
-        return np.concatenate([random_keys(each, random_state).astype(np.float32) for each in self._digests_by_block()])
+    def random_keys(self, random_state: int) -> Vector:
+        """Return a number in [0, 1] for each position, by which samples are drawn. It follows the row's content."""
+        return self.digests().map(partial(_short_keys, random_state))
 
     def index(self) -> Index:
         """Return the joined views as a space to search."""
         cells = [block for segment in self.segments for block in segment.cells]
-        return Index(self.centroids, self.features, cells, [_Run(*pair) for pair in pairwise(self.bounds)])
+        return Index(self.centroids, self.features, cells, Vector.counting(self.bounds).blocks)
 
     def ids(self) -> pa.Array | None:
         return read_ids(self.id_arrays) if self.id_arrays else None
@@ -213,14 +207,12 @@ def views_as_given(
     return names, [each.input_width for each in reductions], column_names
 
 
-class _Run(Ref):
-    """Consecutive positions, which need no storing."""
+def _digests_of_numbers(rows: np.ndarray) -> np.ndarray:
+    return mix(rows.astype(np.uint64) + 1)
 
-    def __init__(self, start: int, stop: int) -> None:
-        self.start, self.stop = start, stop
 
-    def get(self) -> np.ndarray:
-        return np.arange(self.start, self.stop, dtype=np.int32)
+def _short_keys(random_state: int, digests: np.ndarray) -> np.ndarray:
+    return random_keys(digests, random_state).astype(np.float32)
 
 
 def id_arrays(ids: pa.Array | None) -> list[np.ndarray]:

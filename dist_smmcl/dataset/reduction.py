@@ -8,7 +8,7 @@ from dist_smmcl.config.recipe import ScalingRecipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.io.values import Block
 from dist_smmcl.linalg.code_products import code_matmul
-from dist_smmcl.linalg.compiling import compiled
+from dist_smmcl.linalg.compiling import compiled, read_only
 from dist_smmcl.linalg.pca import principal_directions
 from dist_smmcl.linalg.row_codes import column_codes, write_row_codes
 from dist_smmcl.store import ArrayWriter, Ref
@@ -171,8 +171,7 @@ def _prepare_dense(
 ) -> np.ndarray:
     """Return the prepared copy less `mean`, in one pass unless rows are scaled."""
     wide = np.float32 if np.result_type(values.dtype, dtype) == np.float32 else np.float64
-    raw, offset = np.ascontiguousarray(values, wide).view(), np.full(values.shape[1], mean, wide)
-    raw.flags.writeable = False  # one compiled form then serves files and arrays
+    raw, offset = read_only(values, wide), np.full(values.shape[1], mean, wide)
     prepared = np.empty_like(raw)
     _root_and_shift(raw, root, 0 * offset if unit else offset, prepared)
     return np.subtract(unit_rows(prepared), offset, out=prepared) if unit else prepared

@@ -9,17 +9,17 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
-from dist_smmcl.cluster.blocks import take
+from dist_smmcl.cluster.blocks import even_bounds, take
 from dist_smmcl.cluster.plan import block_count
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.recipe import AppendRecipe
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.dataset.ingest import reduce_rows
+from dist_smmcl.dataset.ingest import order_of, reduce_rows
 from dist_smmcl.dataset.record import SEGMENT_ARRAYS, Appended, Dataset, Segment, id_arrays, put_segment_array
 from dist_smmcl.dataset.scan import Scan
 from dist_smmcl.dataset.terms import keep_terms
 from dist_smmcl.linalg.nearest import nearest
-from dist_smmcl.store import ArrayWriter, Ref, digest, fingerprint
+from dist_smmcl.store import ArrayWriter, Ref, Vector, digest, fingerprint
 
 TAIL_SHARE = 1 / 16
 """Small batches share a block up to this share of all rows, so that blocks stay few."""
@@ -56,8 +56,10 @@ def revise(
         if len(numbers):
             blocks, cells = blocks_for(len(numbers), dataset, settings), len(dataset.centroids.get())
             cuts = np.unique(np.arange(blocks + 1) * cells // blocks).tolist()
-            segment = reduce_rows(work, scans, dataset, cuts, numbers.astype(np.int32), blocks, writer)
-            key = fingerprint(key, digest(*(block.get() for block in segment.rows)))
+            bounds = even_bounds(len(numbers), blocks)
+            by_block = Vector.cut(numbers.astype(np.int32), bounds)
+            segment = reduce_rows(work, scans, dataset, cuts, by_block, bounds, writer)
+            key = fingerprint(key, order_of(work, segment))
             outliers += _count_outliers(work, dataset, segment, settings.recipe.append)
             segments = _extended(work, segments, segment, len(kept), writer)
         terms = []

@@ -1,6 +1,8 @@
 """The sample of rows that a data set's scaling and cells are fitted on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -11,7 +13,7 @@ from dist_smmcl.dataset.scan import READ_VALUES, Part, Scan
 from dist_smmcl.io.locations import reading
 from dist_smmcl.io.values import Block
 from dist_smmcl.linalg.row_digests import random_keys
-from dist_smmcl.store import ArrayWriter, Ref, SparseRef
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef, Vector
 
 
 @dataclass(frozen=True)
@@ -37,18 +39,28 @@ class Sample:
         return values
 
 
-def sample_by_content(digests: np.ndarray, count: int, random_state: int) -> np.ndarray:
+def sample_by_content(
+    work: Workspace, digests: Vector, bounds: Sequence[int], count: int, random_state: int
+) -> np.ndarray:
     """Return up to `count` distinct rows with the smallest keys, in the order of those.
 
     So another order of rows, or a few rows fewer, give nearly the same sample, and its first rows are a sample too.
     """
-    keys, wanted = random_keys(digests, random_state), count
+
+    def below(limit: float, block: Ref, start: int) -> tuple[np.ndarray, np.ndarray]:
+        own = block.get()
+        rows = np.flatnonzero(random_keys(own, random_state) < limit)
+        distinct, first = np.unique(own[rows], return_index=True)
+        return distinct, start + rows[first]
+
+    limit = count / bounds[-1]
     while True:
-        wanted *= 2  # copies take up places
-        rows = np.flatnonzero(keys < wanted / len(keys))
-        rows = rows[np.unique(digests[rows], return_index=True)[1]]
-        if len(rows) >= count or wanted >= len(keys):
-            return rows[np.argsort(keys[rows], kind="stable")[:count]]
+        limit *= 2  # copies take up places
+        blocks = work.map(partial(below, limit), digests.blocks, bounds[:-1])
+        found, rows = map(np.concatenate, zip(*blocks, strict=True))
+        found, first = np.unique(found, return_index=True)
+        if len(found) >= count or limit >= 1:
+            return rows[first][np.argsort(random_keys(found, random_state), kind="stable")[:count]]
 
 
 def read_sample(work: Workspace, scan: Scan, rows: np.ndarray, writer: ArrayWriter) -> Sample:

@@ -16,7 +16,7 @@ from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, View
 from dist_smmcl.io.values import Block
 from dist_smmcl.linalg.row_digests import mix, row_digests
-from dist_smmcl.store import ArrayWriter, Ref, content_hash, digest
+from dist_smmcl.store import ArrayWriter, Ref, Vector, content_hash, digest
 
 READ_VALUES = 1 << 24
 WIDE = 128
@@ -73,14 +73,31 @@ def scan_all(work: Workspace, collection: Collection, blocks: int, writer: Array
         return [scan(work, view, collection.size, blocks, writer) for view in collection.views]
 
 
+def digests_by_block(scans: Sequence[Scan], bounds: Sequence[int]) -> Vector:
+    """Return a digest of each row's features in all views. The views were scanned in as many blocks as `bounds` has."""
+    views = [_aligned_digests(each, bounds) for each in scans if not each.view.is_graph]
+    return Vector.counting(bounds).map(_combined, *views)
+
+
 def collection_digests(scans: Sequence[Scan], size: int) -> np.ndarray:
-    """Return a digest of each row's features in all views. Its upper half does not depend on the views' order."""
-    unordered, ordered = np.zeros(size, np.uint64), np.zeros(size, np.uint64)
-    for number, each in enumerate(scan for scan in scans if not scan.view.is_graph):
-        for part in each.parts:
-            digests = part.row_digests.get()
-            unordered[part.rows] += digests
-            ordered[part.rows] += mix(digests * np.uint64(2 * number + 3))
+    return digests_by_block(scans, even_bounds(size, max((len(each.parts) for each in scans), default=1))).get()
+
+
+def _aligned_digests(scan: Scan, bounds: Sequence[int]) -> Vector:
+    if isinstance(scan.parts[0].rows, slice):
+        return Vector([part.row_digests for part in scan.parts])
+    digests = np.zeros(bounds[-1], np.uint64)
+    for part in scan.parts:
+        digests[part.rows] = part.row_digests.get()
+    return Vector.cut(digests, bounds)
+
+
+def _combined(rows: np.ndarray, *views: np.ndarray) -> np.ndarray:
+    """The upper half does not depend on the views' order."""
+    unordered, ordered = np.zeros(len(rows), np.uint64), np.zeros(len(rows), np.uint64)
+    for number, digests in enumerate(views):
+        unordered += digests
+        ordered += mix(digests * np.uint64(2 * number + 3))
     return unordered >> 32 << 32 | ordered >> 32
 
 

@@ -6,6 +6,7 @@ from msgspec import structs
 from dist_smmcl.cluster.blocks import take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
+from dist_smmcl.dataset.census import census_of
 from dist_smmcl.dataset.choice import NO_DECIDERS, Deciders, choose_views
 from dist_smmcl.dataset.joining import MUTED, Joining, variances_of
 from dist_smmcl.dataset.record import Dataset, put_segment_array
@@ -13,7 +14,7 @@ from dist_smmcl.dataset.rescaling import Rescaler, ViewChoice
 from dist_smmcl.errors import InputError
 from dist_smmcl.io.locations import listed
 from dist_smmcl.linalg.grouping import group_sums
-from dist_smmcl.store import ArrayWriter, Ref, digest, fingerprint
+from dist_smmcl.store import ArrayWriter, Ref, Vector, digest, fingerprint
 
 
 def select_views(
@@ -91,9 +92,10 @@ def _informative(work: Workspace, dataset: Dataset, seeds: np.ndarray, settings:
     if vouched.all():
         return joining.weights
     recipe, rng = settings.recipe.joining, np.random.default_rng(settings.random_state)
-    rows = np.flatnonzero(seeds >= 0)
-    rows = rows[np.argsort(dataset.random_keys(settings.random_state)[rows], kind="stable")[: recipe.seeds]]
-    points, present = take(work, lambda block: features[block].get(), dataset.bounds, rows), dataset.present()[rows].T
+    rows, keys = np.flatnonzero(seeds >= 0), census_of(work, dataset, settings.random_state).keys
+    rows = rows[np.argsort(keys[rows], kind="stable")[: recipe.seeds]]
+    points = take(work, Vector(features).block, dataset.bounds, rows)
+    present = take(work, dataset.present().block, dataset.bounds, rows).T
     evidence = np.array(
         [
             _class_evidence(points[has, columns], seeds[rows][has], recipe.shuffles, rng)

@@ -7,22 +7,27 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dist_smmcl.cluster.blocks import exchange, spans, take
+from dist_smmcl.cluster.blocks import exchange, gathered, spans, take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.dataset.adjacency import Adjacency, Edges, Quality, build_adjacency
+from dist_smmcl.dataset.adjacency import Adjacency, Quality, build_adjacency
 from dist_smmcl.dataset.cells import Index, build_index, restricted
+from dist_smmcl.dataset.census import census_of
 from dist_smmcl.dataset.record import Dataset
-from dist_smmcl.graph.distances import closest, neighbour_distances
+from dist_smmcl.graph.distances import neighbour_distances
 from dist_smmcl.graph.laplacian import combine
 from dist_smmcl.graph.mending import mend_neighbours
 from dist_smmcl.graph.neighbours import Neighbours, find_neighbours
 from dist_smmcl.graph.term_search import joined_terms, nearest_by_terms
 from dist_smmcl.graph.visits import put_lists
-from dist_smmcl.graph.weights import adaptive_weights, fit_bandwidths, gaussian_weights
-from dist_smmcl.store import ArrayWriter, Ref, SparseRef, fingerprint
+from dist_smmcl.graph.weights import adaptive_weights, fit_bandwidths, gaussian_edges
+from dist_smmcl.linalg.edges import Edges
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef, Vector, fingerprint
+from dist_smmcl.store.parcels import Parcel, put_parcels, unpack
 
 JOINT, TERMS = "joint", "shared terms"
+VIEWS_AT_ONCE = 4
+"""Those whose distances one pass over the features measures. A task holds them all."""
 
 
 class GraphBuilder:
@@ -46,7 +51,7 @@ class GraphBuilder:
                     work,
                     lambda block: features[block].get()[:, columns],
                     present,
-                    dataset.random_keys(settings.random_state),
+                    census_of(work, dataset, settings.random_state).keys,
                     bounds,
                     scratch,
                     settings,
@@ -66,8 +71,8 @@ class GraphBuilder:
                 return self._adaptive(view, neighbours, writer)
 
             def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
-                return neighbours.ids[block].get()[:, :k], gaussian_weights(
-                    neighbours.squared[block].get()[:, :k], decay
+                return gaussian_edges(
+                    neighbours.ids[block].get()[:, :k], neighbours.squared[block].get()[:, :k], k, decay
                 )
 
             return graph_of(self.work, self._name(view), weigh, self.bounds, neighbours.quality, writer)
@@ -97,7 +102,7 @@ class GraphBuilder:
 
             def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
                 ids, squared = nearest_by_terms(queries[block].get(), bounds[block], inverted.get(), count)
-                return ids, gaussian_weights(squared.astype(dtype), recipe.decay)
+                return gaussian_edges(ids, squared.astype(dtype), count, recipe.decay)
 
             with self.work.scratch() as scratch:
                 queries, inverted = self.work.call(partial(index, self._present(None)))
@@ -107,30 +112,45 @@ class GraphBuilder:
             return dataset.given
         return [self._stage("graph of terms", self._key(None, 0), Adjacency, build)]
 
-    def reranked(self, view: int, count: int) -> Adjacency:
-        """Return one view's graph over the `count` neighbours that were found in the joined views."""
-        neighbours, features, bounds = self.neighbours(None, count), self.dataset.features, self.bounds
-        columns, k, decay = self._columns(view), self.settings.n_neighbors, self.recipe.decay
+    def reranked(self, views: Sequence[int], count: int) -> list[Adjacency]:
+        """Return each view's graph over the `count` neighbours that were found in the joined views."""
+        ranked: dict[int, list[Parcel]] = {}
 
-        def build(writer: ArrayWriter) -> Adjacency:
-            def listed(block: int) -> np.ndarray:
-                ids = neighbours.ids[block].get()
-                if present is None:
-                    return ids
-                has = present.get()
-                return np.where(has[ids] & has[bounds[block] : bounds[block + 1], None], ids, -1)
+        def build(place: int, writer: ArrayWriter) -> Adjacency:
+            if views[place] not in ranked:
+                ranked.update(self._rank(views[place : place + VIEWS_AT_ONCE], count, scratch))
+            lists, name = ranked.pop(views[place]), self._name(views[place])
+            return graph_of(
+                self.work, name, lambda block: unpack(lists[block]), self.bounds, Quality("reranked"), writer
+            )
 
-            def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
-                ids, squared = closest(listed(block), distances[block].get(), k)
-                return ids, gaussian_weights(squared, decay)
+        with self.work.scratch() as scratch:
+            return [
+                self._stage(
+                    f"graph {self._name(view)}",
+                    fingerprint(self._key(None, count), view),
+                    Adjacency,
+                    partial(build, place),
+                )
+                for place, view in enumerate(views)
+            ]
 
-            with self.work.scratch() as scratch:
-                has_view, metric = self._present(view), (columns.start, np.ones(columns.stop - columns.start))
-                present = None if has_view.all() else scratch.put(has_view)
-                distances = neighbour_distances(self.work, features, bounds, listed, metric, scratch)
-                return graph_of(self.work, self._name(view), weigh, bounds, Quality("reranked"), writer)
+    def _rank(self, views: Sequence[int], count: int, scratch: ArrayWriter) -> dict[int, list[Parcel]]:
+        """Return, for each view and block, the rows' nearest among the joined views' neighbours, and their weights."""
+        ids, bounds = self.neighbours(None, count).ids, self.bounds
+        k, decay = self.settings.n_neighbors, self.recipe.decay
+        present = [None if has.all() else scratch.put(has) for has in map(self._present, views)]
 
-        return self._stage(f"graph {self._name(view)}", fingerprint(self._key(None, count), view), Adjacency, build)
+        def rank(block: int, distances: np.ndarray) -> list[Parcel]:
+            listed = ids[block].get()
+            for squared, has in zip(distances, present, strict=True):
+                if has is not None:
+                    squared[~(has.get()[listed] & has.get()[bounds[block] : bounds[block + 1], None])] = np.inf
+            return put_parcels(scratch, (gaussian_edges(listed, squared, k, decay) for squared in distances))
+
+        columns = [self._columns(view) for view in views]
+        blocks = neighbour_distances(self.work, self.dataset.features, bounds, ids, columns, rank)
+        return dict(zip(views, map(list, zip(*blocks, strict=True)), strict=True))
 
     def _joint_neighbours(
         self, present: np.ndarray, count: int, scratch: ArrayWriter, writer: ArrayWriter
@@ -151,24 +171,25 @@ class GraphBuilder:
         work, features, bounds, columns = self.work, self.dataset.features, self.bounds, self._columns(view)
         k, rows = self.settings.n_neighbors, np.flatnonzero(self._present(view))
         size = min(self.recipe.adaptive_rows, (1 << 24) // (k * (columns.stop - columns.start)) + 1)
-        rows = rows[np.argsort(self.dataset.random_keys(self.settings.random_state)[rows])[:size]]
+        rows = rows[np.argsort(census_of(work, self.dataset, self.settings.random_state).keys[rows])[:size]]
         ids = take(work, lambda block: neighbours.ids[block].get()[:, :k], bounds, rows)
         both = np.column_stack([rows, np.where(ids >= 0, ids, rows[:, None])])
         sample = take(work, lambda block: features[block].get()[:, columns], bounds, both.ravel()).reshape(
             *both.shape, -1
         )
-        metric = columns.start, fit_bandwidths(sample[:, 0], sample[:, 1:], self.recipe)
-        floor = self.recipe.adaptive_floor
+        factors, floor = fit_bandwidths(sample[:, 0], sample[:, 1:], self.recipe), self.recipe.adaptive_floor
+        listed = Vector(neighbours.ids).map(lambda ids: ids[:, :k])
 
-        def listed(block: int) -> np.ndarray:
-            return neighbours.ids[block].get()[:, :k]
-
-        def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
-            return listed(block), adaptive_weights(scaled[block].get(), neighbours.squared[block].get()[:, :k], floor)
+        def weigh(block: int, scaled: np.ndarray) -> Parcel:
+            weights = adaptive_weights(scaled[0], neighbours.squared[block].get()[:, :k], floor)
+            return put_parcels(scratch, [(listed.block(block), weights)])[0]
 
         with work.scratch() as scratch:
-            scaled = neighbour_distances(work, features, bounds, listed, metric, scratch)
-            return graph_of(work, self._name(view), weigh, bounds, neighbours.quality, writer)
+            points = work.map(lambda block: scratch.put(block.get()[:, columns] * factors), features)
+            lists = neighbour_distances(work, points, bounds, listed.blocks, [slice(0, len(factors))], weigh)
+            return graph_of(
+                work, self._name(view), lambda block: unpack(lists[block]), bounds, neighbours.quality, writer
+            )
 
     def _stage[T](self, name: str, key: str, record_type: type[T], build: Callable[[ArrayWriter], T]) -> T:
         if (record_type, key) not in self._built:
@@ -194,18 +215,20 @@ class GraphBuilder:
 
     def _present(self, view: int | None) -> np.ndarray:
         """Return which rows take part in a space. In the joined views, the first of identical rows stands for all."""
-        dataset = self.dataset
-        if view is not None:
-            return dataset.present()[:, view]
-        return dataset.present()[:, dataset.joining.weights > 0].any(1) & (
-            dataset.originals() == np.arange(dataset.size)
+        work, dataset = self.work, self.dataset
+        views = dataset.joining.weights > 0 if view is None else [view]
+        present = gathered(work, dataset.present().map(lambda has: has[:, views].any(1)))
+        return (
+            present
+            if view is not None
+            else census_of(work, dataset, self.settings.random_state).copies.left_out(present)
         )
 
 
 def graph_of(
     work: Workspace,
     name: str,
-    weigh: Callable[[int], tuple[np.ndarray, np.ndarray]],
+    weigh: Callable[[int], Sequence[np.ndarray]],
     bounds: Sequence[int],
     quality: Quality,
     writer: ArrayWriter,

@@ -4,24 +4,25 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from dist_smmcl.cluster.blocks import summed
 from dist_smmcl.cluster.solve import Solution, solve
 from dist_smmcl.cluster.system import NormalisedSystem, System
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.dataset.adjacency import Adjacency
-from dist_smmcl.store import ArrayWriter, SparseRef
+from dist_smmcl.dataset.adjacency import Adjacency, put_rows
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef, Vector
 
 
 def laplacian_system(
-    graph: Adjacency,
-    diagonal: np.ndarray,
-    right_side: Callable[[int, slice], np.ndarray],
-    columns: int,
-    tolerance: float,
-    writer: ArrayWriter,
+    graph: Adjacency, diagonal: Vector, right_side: Callable[[int, slice], np.ndarray], columns: int, tolerance: float
 ) -> System:
     """Return (diag(`diagonal`) − W) X = B, on the rows where `diagonal` is not zero, in that vector's precision."""
-    return System(graph.weights, graph.bounds, writer.put(_scale(diagonal)), right_side, columns, tolerance)
+    return System(graph.weights, graph.bounds, diagonal.map(_scale), right_side, columns, tolerance)
+
+
+def damped_degrees(graph: Adjacency, damping: float) -> Vector:
+    """Return the diagonal of the system for a walk that takes each further step with the chance `damping`."""
+    return graph.degrees.map(lambda degrees: degrees / damping)
 
 
 class NormalisedLaplacian:
@@ -58,15 +59,12 @@ def combine(work: Workspace, graphs: Sequence[Adjacency], writer: ArrayWriter) -
     first = graphs[0]
     if len(graphs) == 1:
         return first
-    volumes = [float(graph.degrees.get().sum(dtype=float)) or 1.0 for graph in graphs]
+    totals = [graph.degrees.map(lambda degrees: degrees.sum(dtype=float)) for graph in graphs]
+    volumes = [float(summed(work, each)) or 1.0 for each in totals]
     factors = [volumes[0] / volume for volume in volumes]
 
-    def add_block(block: int) -> SparseRef:
-        return writer.put_sparse(
-            sum(graph.weights[block].get() * factor for graph, factor in zip(graphs, factors, strict=True))
-        )
+    def add_block(block: int) -> tuple[SparseRef, Ref]:
+        weights = sum(graph.weights[block].get() * factor for graph, factor in zip(graphs, factors, strict=True))
+        return put_rows(writer, first.name, block, first.bounds, weights)
 
-    degrees = np.sum([graph.degrees.get() * factor for graph, factor in zip(graphs, factors, strict=True)], 0)
-    return Adjacency(
-        first.name, first.bounds, work.map(add_block, range(len(first.weights))), writer.put(degrees), first.quality
-    )
+    return Adjacency.of(first.name, first.bounds, work.map(add_block, range(len(first.weights))), first.quality)

@@ -6,25 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from dist_smmcl.cluster.blocks import spans
-from dist_smmcl.store import ArrayWriter, Ref, SparseRef
+from dist_smmcl.cluster.workspace import Workspace
+from dist_smmcl.store import ArrayWriter, SparseRef, Vector
 
 
 @dataclass(frozen=True)
 class OneHotRightSide:
     """B[i, labels[i]] = strengths[i], and zero elsewhere and where the label is -1."""
 
-    labels: list[Ref]
-    strengths: list[Ref]
+    labels: Vector
+    strengths: Vector
 
     @classmethod
-    def of(
-        cls, labels: np.ndarray, strengths: np.ndarray, bounds: Sequence[int], writer: ArrayWriter
-    ) -> OneHotRightSide:
-        return cls(*([writer.put(values[rows]) for rows in spans(bounds)] for values in (labels, strengths)))
+    def of(cls, work: Workspace, labels: Vector, strengths: Vector, writer: ArrayWriter) -> OneHotRightSide:
+        blocks = work.map(lambda *both: [writer.put(each.get()) for each in both], labels.blocks, strengths.blocks)
+        return cls(*(Vector(list(each)) for each in zip(*blocks, strict=True)))
 
     def __call__(self, block: int, columns: slice) -> np.ndarray:
-        labels, strengths = self.labels[block].get(), self.strengths[block].get()
+        labels, strengths = self.labels.block(block), self.strengths.block(block)
         rows = np.flatnonzero((labels >= columns.start) & (labels < columns.stop))
         dense = np.zeros((len(labels), columns.stop - columns.start), strengths.dtype)
         dense[rows, labels[rows] - columns.start] = strengths[rows]
@@ -57,6 +56,7 @@ class BalancedRightSide:
     @classmethod
     def of(
         cls,
+        work: Workspace,
         labels: np.ndarray,
         classes: int,
         components: np.ndarray,
@@ -72,9 +72,12 @@ class BalancedRightSide:
             (np.ones(len(rows), shares.dtype), (numbers, labels[rows])), (len(labelled) + 1, classes)
         )
         shares = (shares / np.maximum(totals[components], 1e-30)).astype(shares.dtype)
-        units = OneHotRightSide.of(labels, np.ones_like(shares), bounds, writer)
-        return cls(units, OneHotRightSide.of(renumbered[components], shares, bounds, writer), writer.put_sparse(counts))
+        units, sinks = (
+            OneHotRightSide.of(work, Vector.cut(columns, bounds), Vector.cut(strengths, bounds), writer)
+            for columns, strengths in ((labels, np.ones_like(shares)), (renumbered[components], shares))
+        )
+        return cls(units, sinks, writer.put_sparse(counts))
 
     def __call__(self, block: int, columns: slice) -> np.ndarray:
-        counts = self.counts.get()[:, columns].toarray()[self.sinks.labels[block].get()]
-        return self.units(block, columns) - self.sinks.strengths[block].get()[:, None] * counts
+        counts = self.counts.get()[:, columns].toarray()[self.sinks.labels.block(block)]
+        return self.units(block, columns) - self.sinks.strengths.block(block)[:, None] * counts

@@ -1,54 +1,45 @@
 """Sending some rows of a block to the few other blocks that need them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from dist_smmcl.store import ArrayWriter, Ref
-from dist_smmcl.store.parcels import Parcel, put_parcels
+from dist_smmcl.store.parcels import Parcel, put_parcels, unpack_all
 
-
-@dataclass(frozen=True)
-class Rows:
-    """Some rows of a block, on their way to one receiver."""
-
-    size: int
-    parcel: Parcel
-    source: Ref | None
-    """The block, if the receiver takes the rows from there rather than from the parcel."""
-    columns: slice
-
-    def gathered(self) -> list[np.ndarray]:
-        """Return the rows' numbers in their block, their values, and what was sent beside them."""
-        numbers, *rest = self.parcel.take()
-        return [numbers, *rest] if self.source is None else [numbers, self.source.get()[numbers, self.columns], *rest]
+type Rows = tuple[int, bool, Parcel]
+"""Some rows of a block, on their way to one receiver: how many, whether the parcel has their values, and the parcel."""
 
 
 def send_rows(
     scratch: ArrayWriter,
-    source: Ref,
     values: np.ndarray,
     wanted: Mapping[int, np.ndarray],
     beside: Sequence[np.ndarray] = (),
     columns: slice = slice(None),
 ) -> dict[int, Rows]:
-    """Send each receiver its `wanted` rows of `values`, which is what `source` holds, and of the arrays `beside` it.
+    """Send each receiver its `wanted` rows of a block's `values`, and of the arrays `beside` those.
 
-    Values are not copied in memory, nor where writing and reading the copy would cost more than reading the source.
+    Values are not copied in memory, nor where writing and reading the copy would cost more than reading the block.
     """
-    sent, width = {}, values[:, columns].shape[1]
+    sent: dict[int, Rows] = {}
+    narrow = values[:, columns] if scratch.location is None else np.ascontiguousarray(values[:, columns])
     for group in batches({receiver: len(rows) for receiver, rows in wanted.items()}, 2 * len(values)):
-        copied = [
-            scratch.location is not None and 2 * len(wanted[receiver]) * width < values.size for receiver in group
-        ]
+        rows = [wanted[receiver] for receiver in group]
+        copied = [scratch.location is not None and 2 * len(own) * narrow.shape[1] < values.size for own in rows]
         contents = (
-            [wanted[receiver], *(array[wanted[receiver]] for array in [values[:, columns]] * copy + list(beside))]
-            for receiver, copy in zip(group, copied, strict=True)
+            [own, *(array.take(own, axis=0) for array in [narrow] * copy + list(beside))]
+            for own, copy in zip(rows, copied, strict=True)
         )
-        for receiver, copy, parcel in zip(group, copied, put_parcels(scratch, contents), strict=True):
-            sent[receiver] = Rows(len(wanted[receiver]), parcel, None if copy else source, columns)
+        sent.update(zip(group, zip(map(len, rows), copied, put_parcels(scratch, contents), strict=True), strict=True))
     return sent
+
+
+def received_rows(arrivals: Mapping[int, Rows], blocks: Sequence[Ref]) -> Iterator[list[np.ndarray]]:
+    """Yield, for each sender, the rows' numbers in its block, their values, and what was sent beside them."""
+    contents = unpack_all([parcel for _, _, parcel in arrivals.values()])
+    for (sender, (_, copied, _)), (numbers, *rest) in zip(arrivals.items(), contents, strict=True):
+        yield [numbers, *rest] if copied else [numbers, blocks[sender].get().take(numbers, axis=0), *rest]
 
 
 def by_receiver[T](sent: Sequence[Mapping[int, T]]) -> list[dict[int, T]]:

@@ -12,11 +12,11 @@ from scipy import sparse
 from dist_smmcl.cluster.blocks import by_block
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.dataset.cells import Index
-from dist_smmcl.graph.sending import Rows, batches, by_receiver, send_rows
+from dist_smmcl.graph.sending import Rows, batches, by_receiver, received_rows, send_rows
 from dist_smmcl.linalg.grouping import group_by
 from dist_smmcl.linalg.nearest import Nearest, nearest
 from dist_smmcl.store import ArrayWriter, Ref
-from dist_smmcl.store.parcels import Parcel, put_parcels
+from dist_smmcl.store.parcels import Parcel, put_parcels, unpack, unpack_all
 
 type Lists = tuple[list[Ref], list[Ref]]
 """For each block, its rows' neighbours and their squared distances."""
@@ -40,7 +40,7 @@ def search_cells(
     def lists_of(block: int, points: np.ndarray, so_far: Parcel | None = None) -> Nearest:
         found = Nearest(points, count, index.rows[block].get(), twin, deviations)
         if so_far is not None:
-            found.ids[:], found.squared[:] = so_far.take()
+            found.ids[:], found.squared[:] = unpack(so_far)
         return found
 
     def at_home(block: int) -> tuple[Parcel, dict[int, Rows]]:
@@ -56,7 +56,7 @@ def search_cells(
         goes = goes.tocsr()
         leaving = {other: some for other, some in enumerate(np.split(goes.indices, goes.indptr[1:-1])) if len(some)}
         leaving.pop(block, None)
-        sent = send_rows(scratch, index.points[block], points, leaving, beside=(rows, found.squared[:, -1], wanted))
+        sent = send_rows(scratch, points, leaving, beside=(rows, found.squared[:, -1], wanted))
         return put_parcels(scratch, [(found.ids, found.squared)])[0], sent
 
     def as_host(block: int, so_far: Parcel, arrivals: dict[int, Rows]) -> tuple[Parcel, dict[int, Parcel]]:
@@ -65,16 +65,16 @@ def search_cells(
         found = lists_of(block, index.points[block].get(), so_far)
         members, replies = _by_cell(index.cells[block].get()[:, None], cells), {}
         # A block of popular cells has many times its rows as guests.
-        for senders in batches({sender: rows.size for sender, rows in arrivals.items()}, len(found.queries)):
-            numbers, points, rows, limits, wanted = map(
-                np.concatenate, zip(*(arrivals[sender].gathered() for sender in senders), strict=True)
-            )
+        sizes = {sender: size for sender, (size, _, _) in arrivals.items()}
+        for senders in batches(sizes, len(found.queries)):
+            received = received_rows({sender: arrivals[sender] for sender in senders}, index.points)
+            numbers, points, rows, limits, wanted = map(np.concatenate, zip(*received, strict=True))
             guests = Nearest(points, count, rows, twin, deviations)
             guests.squared[:] = limits[:, None]
             _receive(found, members, guests, wanted)
             places = np.nonzero(guests.ids >= 0)
             reply = numbers[places[0]], guests.ids[places], guests.squared[places]
-            parts = by_block(places[0], np.cumsum([0, *(arrivals[sender].size for sender in senders)]).tolist())
+            parts = by_block(places[0], np.cumsum([0, *(sizes[sender] for sender in senders)]).tolist())
             for sender, part in zip(senders, parts, strict=True):
                 if len(part):
                     replies[sender] = [array[part] for array in reply]
@@ -84,8 +84,8 @@ def search_cells(
     def merge(block: int, so_far: Parcel, replies: dict[int, Parcel]) -> tuple[Ref, Ref]:
         no_columns = np.empty((len(index.rows[block].get()), 0), index.centroids.get().dtype)
         found = lists_of(block, no_columns, so_far)
-        for reply in replies.values():
-            found.merge(*reply.take())
+        for reply in unpack_all(replies.values()):
+            found.merge(*reply)
         return put_lists(writer, block, found.ids, found.squared)
 
     with work.scratch() as scratch:

@@ -4,12 +4,19 @@ import numpy as np
 
 from dist_smmcl.config.recipe import GraphRecipe
 from dist_smmcl.importing import IMPORTING
+from dist_smmcl.linalg.compiling import compiled, read_only
+from dist_smmcl.linalg.simd import SIMD_WIDTH, load, splat, store, where_below
 
 
-def gaussian_weights(squared: np.ndarray, decay: float) -> np.ndarray:
-    """Return w_ij = exp(−decay·d_ij²/σ_i²), σ_i the distance to row i's furthest neighbour; 0 for an infinite d."""
-    local = np.where(np.isfinite(squared), squared, 0).max(1, keepdims=True, initial=0)
-    return np.exp(-decay * squared / np.maximum(local, np.finfo(squared.dtype).tiny))
+def gaussian_edges(ids: np.ndarray, squared: np.ndarray, count: int, decay: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `count` nearest of each row's neighbours, and the weights w_ij = exp(−decay·d_ij²/σ_i²).
+
+    σ_i is the distance to the furthest of those. An infinite distance has no weight.
+    """
+    shape = len(ids), min(count, ids.shape[1])
+    nearest, exponents = np.empty(shape, np.int32), np.empty(shape, squared.dtype)
+    _nearest(read_only(ids, np.int32), read_only(squared), decay, np.finfo(squared.dtype).tiny, nearest, exponents)
+    return nearest, np.exp(exponents, out=exponents)
 
 
 def adaptive_weights(scaled: np.ndarray, squared: np.ndarray, floor: float) -> np.ndarray:
@@ -46,3 +53,35 @@ def fit_bandwidths(points: np.ndarray, neighbours: np.ndarray, recipe: GraphReci
         error_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": recipe.adaptive_iterations}
     )
     return np.abs(fitted.x).astype(points.dtype)
+
+
+@compiled(error_model="numpy")
+def _nearest(
+    ids: np.ndarray, squared: np.ndarray, decay: float, tiny: float, nearest: np.ndarray, exponents: np.ndarray
+) -> None:
+    """A neighbour's rank is the number of nearer ones, which is counted without a branch. Ties go by column."""
+    real, width, count = squared.dtype.type, ids.shape[1], nearest.shape[1]
+    padded, zero, one = width + -width % SIMD_WIDTH, splat(real(0)), splat(real(1))
+    own, ranks = np.zeros(padded, real), np.empty(padded, real)
+    order, ties = np.zeros(width, np.uint32), np.zeros(width, np.uint32)
+    for row in range(len(ids)):
+        for column in range(width):
+            own[column], ties[column] = squared[row, column], 0
+        for first in range(0, padded, SIMD_WIDTH):
+            values, nearer = load(own, first), zero
+            for column in range(width):
+                nearer = nearer + where_below(splat(squared[row, column]), values, one, zero)
+            store(ranks, first, nearer)
+        for column in range(width):
+            rank = np.uint32(ranks[column])
+            order[rank + ties[rank]] = column
+            ties[rank] += 1
+        local = tiny
+        for place in range(count):
+            distance = own[order[place]]
+            local = max(local, distance) if distance < np.inf else local
+        for place in range(count):
+            nearest[row, place], exponents[row, place] = (
+                ids[row, order[place]],
+                -real(decay) * own[order[place]] / local,
+            )

@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Buffer, Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
@@ -37,7 +37,7 @@ def is_parts(target: str) -> bool:
 
 def check_target(target: str) -> None:
     """Raise an InputError if a table cannot be written to `target`."""
-    _check(target, _WRITERS)
+    _check(target, [*_DELIMITERS, *_WRITERS])
 
 
 def check_page(target: str) -> None:
@@ -133,13 +133,57 @@ def write_table(chunks: Iterable[pa.RecordBatch | pa.Table], target: str) -> Non
     if is_parts(target):
         write_parts(write_each, target)
         return
+    if delimiter := delimiter_of(target):
+        write_text((as_text(chunk, delimiter, header=number == 0) for number, chunk in enumerate(chunks)), target)
+        return
     check_target(target)
-    tables = (pa.Table.from_batches([chunk]) if isinstance(chunk, pa.RecordBatch) else chunk for chunk in chunks)
-    tables = (with_check(table) if is_labels_table(table.column_names) else table for table in tables)
+    tables = map(_as_written, chunks)
     first = next(tables, None)
     if first is None:
         raise ValueError("A table needs at least one batch, which may be empty.")
     _replace(target, partial(_WRITERS[_suffix(Location.of(target))], chain([first], tables)))
+
+
+def delimiter_of(target: str) -> str | None:
+    """Return what parts the cells of a table with this name, if it is text."""
+    return _DELIMITERS.get(_suffix(Location.of(target)))
+
+
+def as_text(chunk: pa.RecordBatch | pa.Table, delimiter: str, header: bool) -> bytes:
+    """Return the lines of some rows of a table."""
+
+    def encode(table: pa.Table, header: bool, quoting: str = "none") -> bytes:
+        sink = pa.BufferOutputStream()
+        options = pyarrow.csv.WriteOptions(
+            include_header=header, batch_size=2**14, delimiter=delimiter, quoting_style=quoting, quoting_header=quoting
+        )
+        try:
+            pyarrow.csv.write_csv(table, sink, options)
+        except pa.ArrowInvalid:  # Some cell needs quotes, and Arrow quotes either all text or none.
+            if quoting != "none":
+                raise
+            return encode(table, header, "needed")
+        return sink.getvalue().to_pybytes()
+
+    table = _as_written(chunk)
+    table = _decoded(table, protect).rename_columns(protect(arrow.from_strings(table.column_names)).to_pylist())
+    return encode(table.slice(0, 0), header=True) * header + encode(table, header=False)
+
+
+def write_text(pieces: Iterable[Buffer], target: str) -> None:
+    """Write the chunks of a table that `as_text` made, as safely as `write_table` does."""
+
+    def write(draft: Path) -> None:
+        with draft.open("wb") as file:
+            file.writelines(pieces)
+
+    check_target(target)
+    _replace(target, write)
+
+
+def _as_written(chunk: pa.RecordBatch | pa.Table) -> pa.Table:
+    table = pa.Table.from_batches([chunk]) if isinstance(chunk, pa.RecordBatch) else chunk
+    return with_check(table) if is_labels_table(table.column_names) else table
 
 
 def _replace(target: str, write: Callable[[Path], object]) -> None:
@@ -281,25 +325,6 @@ def _decoded(table: pa.Table, change_text: Callable[[arrow.Column], arrow.Column
     return pa.Table.from_arrays([decode(arrow.whole(column)) for column in table.columns], table.column_names)
 
 
-def _write_delimited(tables: Iterator[pa.Table], path: Path, delimiter: str) -> None:
-    def encode(table: pa.Table, quoting: str, header: bool) -> pa.Buffer:
-        sink = pa.BufferOutputStream()
-        options = pyarrow.csv.WriteOptions(
-            include_header=header, batch_size=2**14, delimiter=delimiter, quoting_style=quoting, quoting_header=quoting
-        )
-        pyarrow.csv.write_csv(table, sink, options)
-        return sink.getvalue()
-
-    with path.open("wb") as file:
-        for number, table in enumerate(tables):
-            table = _decoded(table, protect).rename_columns(protect(arrow.from_strings(table.column_names)).to_pylist())
-            for piece, header in [(table.slice(0, 0), True)] * (number == 0) + [(table, False)]:
-                try:
-                    file.write(encode(piece, "none", header))
-                except pa.ArrowInvalid:  # Some cell needs quotes, and Arrow quotes either all text or none.
-                    file.write(encode(piece, "needed", header))
-
-
 def _write_parquet(tables: Iterator[pa.Table], path: Path) -> None:
     import pyarrow.parquet as pq
 
@@ -332,9 +357,5 @@ def _write_zarr(tables: Iterator[pa.Table], path: Path) -> None:
     group.attrs[_MARK] = list(arrays)
 
 
-_WRITERS: dict[str, Callable[[Iterator[pa.Table], Path], None]] = {
-    ".csv": partial(_write_delimited, delimiter=","),
-    ".tsv": partial(_write_delimited, delimiter="\t"),
-    ".parquet": _write_parquet,
-    ".zarr": _write_zarr,
-}
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_WRITERS: dict[str, Callable[[Iterator[pa.Table], Path], None]] = {".parquet": _write_parquet, ".zarr": _write_zarr}

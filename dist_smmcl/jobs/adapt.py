@@ -12,6 +12,7 @@ from dist_smmcl.adapt.domain import BlockReader, Domain, draw_evenly, read_domai
 from dist_smmcl.adapt.model import Adaptation
 from dist_smmcl.adapt.paper import fit_paper
 from dist_smmcl.adapt.scaling import scaled_width
+from dist_smmcl.cluster.blocks import stored
 from dist_smmcl.cluster.engine import Engine
 from dist_smmcl.cluster.plan import Plan, Shape, block_count, make_plan
 from dist_smmcl.cluster.workspace import Workspace
@@ -28,9 +29,9 @@ from dist_smmcl.io.batches import matched
 from dist_smmcl.jobs.output import Output
 from dist_smmcl.jobs.publish import publish, unchanged_run
 from dist_smmcl.jobs.versions import Start
-from dist_smmcl.learners.scores import Scores, kept_classes
+from dist_smmcl.learners.scores import Scores, kept_classes, labels_of
 from dist_smmcl.runs.record import Run, Status
-from dist_smmcl.store import ArrayWriter, digest, fingerprint
+from dist_smmcl.store import ArrayWriter, Vector, digest, fingerprint
 
 SETTINGS = ("preset", "dtype", "block_rows", "random_state", "recipe")
 """The fields of `Settings` that GSL reads, beside those that name its encoders' models."""
@@ -82,16 +83,19 @@ def adapt(
     key = fingerprint(labelled.key, names, digest(*ids))
 
     def finalize_run(writer: ArrayWriter) -> Run:
-        reached = np.concatenate([block.labels() for block in labelled.scores]) >= 0
+        def by_reach(reached: np.generic, unreached: int) -> Vector:
+            values = labels_of(labelled.scores).map(lambda labels: np.where(labels >= 0, reached, unreached))
+            return stored(work, values, writer)
+
         return Run(
             key=key,
             settings=settings,
             dataset=RowIndex(np.diff(labelled.bounds).tolist(), list(map(writer.put, ids))),
             classes=names,
             scores=labelled.scores,
-            status=writer.put(np.where(reached, Status.INFERRED, Status.UNREACHED).astype(np.int8)),
-            rounds=writer.put(np.where(reached, 1, -1).astype(np.int32)),
-            support=writer.put(reached.astype(np.float32)),
+            status=by_reach(np.int8(Status.INFERRED), int(Status.UNREACHED)),
+            rounds=by_reach(np.int32(1), -1),
+            support=by_reach(np.float32(1), 0),
             audit=writer.put(np.zeros(0, np.int64)),
             view_weights=[],
             graphs={},

@@ -9,6 +9,7 @@ import numpy as np
 from dist_smmcl.cluster.blocks import take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
+from dist_smmcl.dataset.census import draw
 from dist_smmcl.dataset.change import Change
 from dist_smmcl.dataset.matching import match_datasets
 from dist_smmcl.dataset.record import Dataset
@@ -17,7 +18,6 @@ from dist_smmcl.io import Collection, Seeds, limits
 from dist_smmcl.io.guesses import GuessedLabels, GuessedScores, Guesses, ScoreKind
 from dist_smmcl.io.seeds import look_alikes
 from dist_smmcl.learners.priors import Priors, chunks
-from dist_smmcl.learners.problem import draw
 from dist_smmcl.learners.score_scale import ScoreScale, similarity_scale
 from dist_smmcl.learners.trust import with_trust
 from dist_smmcl.linalg.nearest import Nearest
@@ -156,14 +156,14 @@ def judged(
     lent = min(recipe.judging_seeds - count, int(recipe.lent_share * seeds.audit.sum()))
     if lent > 0 and (count or len(sources) > 1):
         audit = seeds.audit.copy()
-        audit[draw(np.flatnonzero(audit), keys, lent)] = False
+        audit[draw(audit, keys, lent)] = False
         seeds = replace(seeds, audit=audit)
         work.notes.append(f"{lent:,} audit rows serve as seeds, to judge the guesses by, and do not score the run.")
-    judges = draw(np.flatnonzero(~seeds.audit), keys, settings.recipe.fusion.most_withheld)
+    judges = draw(~seeds.audit, keys, settings.recipe.fusion.most_withheld)
     classes = [str(name) for name in seeds.classes.tolist()]
     return seeds, with_trust(sources, seeds.rows[judges], seeds.codes[judges], classes, recipe)
 
 
 def _keys(dataset: Dataset, settings: Settings) -> np.ndarray:
     """Return the random number of each row, in the user's order."""
-    return dataset.random_keys(settings.random_state)[dataset.positions()]
+    return dataset.random_keys(settings.random_state).get()[dataset.positions()]

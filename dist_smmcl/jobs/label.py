@@ -38,6 +38,8 @@ from dist_smmcl.runs.finalize import Known, finalize_run
 from dist_smmcl.runs.record import Run
 from dist_smmcl.store import digest, fingerprint
 
+TABLE_COLUMNS = 11
+
 Data = Collection | Dataset | Change
 """The user's views, the rows of a store, or both: a store's rows with a change to them."""
 
@@ -77,7 +79,15 @@ def plan_review(run: Run, engine: Engine) -> Plan:
     """Return the memory plan for further work on a finished run."""
     if isinstance(run.dataset, Dataset):
         return plan_job(run.dataset, len(run.classes), run.settings, engine)
-    return make_plan(Shape(run.dataset.size, len(run.scores), 0, 0, 0, 0, 0, 0, 0), engine.capacity)
+    return plan_table(run, engine)
+
+
+def plan_table(run: Run, engine: Engine) -> Plan:
+    """Return the memory plan for writing a run's table."""
+    columns = TABLE_COLUMNS + len(run.dataset.view_weights())
+    return make_plan(
+        Shape(run.dataset.size, len(run.scores), 0, 0, 4 * columns, 0, 0, 0, 4, solves=False), engine.capacity
+    )
 
 
 def label(
@@ -110,7 +120,7 @@ def label(
     labels[seeds.rows] = seeds.codes
     training, prior_weights = without(labels, seeds.rows[seeds.audit]), None
     if priors is not None:
-        keys = dataset.random_keys(settings.random_state)[dataset.positions()]
+        keys = dataset.random_keys(settings.random_state).get()[dataset.positions()]
         training, prior_weights = add_weak_seeds(training, priors, keys, settings.recipe.priors)
     if len(taught := np.unique(training[training >= 0])) < 2:
         raise InputError("the guesses have only one class for these rows. Give seeds of another with --labels.")
@@ -130,20 +140,13 @@ def label(
     if (latest := unchanged_run(work, key)) is not None:
         return publish(work, latest, dataset, start, gate, output)
 
-    positions = dataset.positions()
-    labels, training = _placed(labels, positions), _placed(training, positions)
-    known = Known(
-        names,
-        labels,
-        positions[seeds.rows[seeds.audit]],
-        taught,
-        None if audited is None else _placed(audited, positions),
-    )
-    training, prior_weights = (
-        known.renumbered(training),
-        None if prior_weights is None else _placed(prior_weights, positions),
-    )
-    del positions  # the driver's memory is a few numbers per row
+    labels, training = dataset.by_position(labels), dataset.by_position(training)
+    audit = np.zeros(data.size, bool)
+    audit[seeds.rows[seeds.audit]] = True
+    audit = np.flatnonzero(dataset.by_position(audit))
+    known = Known(names, labels, audit, taught, None if audited is None else dataset.by_position(audited))
+    training[training >= 0] = known.renumbered(training[training >= 0])
+    prior_weights = None if prior_weights is None else dataset.by_position(prior_weights)
     selected, deciders = select_views(
         work,
         dataset,
@@ -159,10 +162,9 @@ def label(
             learner = PriorLearner.of(key_of_pool, priors.at(dataset.rows()), taught, dataset.bounds, scratch)
             del priors
         problem = build_problem(work, selected, settings, training, len(taught), shares, prior_weights, learner)
-        solved = run_method(work, problem)
-        run = work.stage(
-            "result", key, Run, partial(finalize_run, work, key, problem, solved, known, deciders, sources)
-        )
+        finalize = partial(finalize_run, work, key, problem, run_method(work, problem), known, deciders, sources)
+        run = work.stage("result", key, Run, finalize)
+        del problem, finalize  # and with them the graphs, if those are in memory
     if shares is not None:
         run = structs.replace(
             run, class_shares=dict(zip((names[code] for code in taught), shares.tolist(), strict=True))
@@ -224,12 +226,6 @@ def _choosers(training: np.ndarray, prior_weights: np.ndarray | None) -> np.ndar
         return training
     real = np.where(prior_weights > 0, np.int16(-1), training)
     return real if np.isin(training[training >= 0], real).all() else training
-
-
-def _placed(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    placed = np.empty_like(values)
-    placed[positions] = values
-    return placed
 
 
 def _shares(given: Mapping[Any, float], names: list[str]) -> np.ndarray:

@@ -2,22 +2,26 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
+import numpy as np
 import pyarrow as pa
 
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.request import Request
 from dist_smmcl.errors import InputError
 from dist_smmcl.io.locations import Location
-from dist_smmcl.io.output import copy_objects, is_parts, write_parts, write_table
+from dist_smmcl.io.output import as_text, copy_objects, delimiter_of, is_parts, write_parts, write_table, write_text
 from dist_smmcl.io.replacing import check_output
-from dist_smmcl.runs.export import map_chunks, table_chunks
+from dist_smmcl.runs.export import chunk_readers
 from dist_smmcl.runs.record import Run
+from dist_smmcl.store import ArrayWriter
+from dist_smmcl.store.parcels import Parcel, put_parcels, unpack
 
 
 @dataclass(frozen=True)
@@ -42,20 +46,24 @@ class Output:
                 check_output(self.target, list(self.inputs))
             before_replacing()
 
-        def chunks() -> Iterator[pa.RecordBatch]:
-            yield from table_chunks(run, self.min_precision)
+        def then_finish[T](chunks: Iterable[T]) -> Iterator[T]:
+            yield from chunks
             finish()
 
         def parts(target_of: Callable[[int], str]) -> int:
-            count = map_chunks(work, run, self.min_precision, _write_part, target_of)
+            work.map(_write_part, readers, map(target_of, range(len(readers))))
             finish()
-            return count
+            return len(readers)
 
-        with work.timed("output"):
+        with work.timed("output"), work.scratch() as scratch:
+            readers = chunk_readers(work, run, self.min_precision, scratch)
             if is_parts(self.target):
                 write_parts(parts, self.target)
+            elif delimiter := delimiter_of(self.target):
+                texts = work.map(partial(_put_text, delimiter, scratch), range(len(readers)), readers)
+                write_text(then_finish(unpack(text)[0].data for text in texts), self.target)
             else:
-                write_table(chunks(), self.target)
+                write_table(then_finish(read() for read in readers), self.target)
 
     @contextmanager
     def provisional(self, work: Workspace, run: Run, check: Callable[[], None]) -> Iterator[None]:
@@ -76,10 +84,14 @@ class Output:
                 raise
 
 
-def _write_part(chunk: pa.RecordBatch, target: str) -> None:
+def _put_text(delimiter: str, scratch: ArrayWriter, number: int, read: Callable[[], pa.RecordBatch]) -> Parcel:
+    return put_parcels(scratch, [[np.frombuffer(as_text(read(), delimiter, header=number == 0), np.uint8)]])[0]
+
+
+def _write_part(read: Callable[[], pa.RecordBatch], target: str) -> None:
     if (location := Location.of(target)).is_local and not Path(location.path).parent.is_dir():
         raise InputError("a worker cannot see the output's folder. Give a shared folder, a URL, or a single file.")
-    write_table([chunk], target)
+    write_table([read()], target)
 
 
 @contextmanager

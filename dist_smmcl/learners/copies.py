@@ -5,21 +5,22 @@ import numpy as np
 from dist_smmcl.cluster.blocks import take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
+from dist_smmcl.dataset.census import Copies
 from dist_smmcl.graph.neighbours import Neighbours
 from dist_smmcl.linalg.near_copies import first_of_group
 
 
 def onto_originals(
-    seeds: np.ndarray, prior_weights: np.ndarray | None, originals: np.ndarray
+    seeds: np.ndarray, prior_weights: np.ndarray | None, copies: Copies
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Move the seeds of identical rows to the first of those. Real seeds beat priors, and then the commonest wins."""
     rows = np.flatnonzero(seeds >= 0)
-    if (originals[rows] == rows).all():
+    if (copies.originals_of(rows) == rows).all():
         return seeds, prior_weights
     is_real = np.ones(len(rows)) if prior_weights is None else prior_weights[rows] == 0
-    pairs = np.unique(np.stack([originals[rows], seeds[rows]]), axis=1, return_inverse=True)[1]
+    pairs = np.unique(np.stack([copies.originals_of(rows), seeds[rows]]), axis=1, return_inverse=True)[1]
     rows = rows[np.lexsort((seeds[rows], -np.bincount(pairs)[pairs], 1 - is_real))]
-    points, first = np.unique(originals[rows], return_index=True)
+    points, first = np.unique(copies.originals_of(rows), return_index=True)
     moved = np.full_like(seeds, -1)
     moved[points] = seeds[rows[first]]
     if prior_weights is None:

@@ -96,7 +96,7 @@ class Ensemble:
         problem, recipe = self.problem, self.problem.recipe.candidates
         if problem.dataset.size <= recipe.harmonic_rows:
             return True
-        crossing = self.work.call(partial(crossing_share, problem.graphs.all[0], problem.hops.nearest_seed))
+        crossing = crossing_share(self.work, problem.graphs.all[0], problem.hops.nearest_seed)
         return crossing <= recipe.most_crossing
 
     def geometry(self, learned: TrainingLabels | None, writer: ArrayWriter) -> Geometry:

@@ -15,22 +15,27 @@ from dist_smmcl.graph.right_sides import OneHotRightSide, SparseRightSide
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.propagation import Potentials, VotePredictor
 from dist_smmcl.learners.protocol import Geometry, TrainingLabels
-from dist_smmcl.store import ArrayWriter, SparseRef
+from dist_smmcl.linalg.subset import Subset
+from dist_smmcl.store import ArrayWriter, Ref, SparseRef, Vector
 
 
 def harmonic_system(
-    work: Workspace, graph: Adjacency, labels: np.ndarray, classes: int, tolerance: float, writer: ArrayWriter
+    work: Workspace, graph: Adjacency, seeds: TrainingLabels, classes: int, tolerance: float, writer: ArrayWriter
 ) -> System:
-    """Return L_UU F = W_UL Y, for the rows U whose label is -1."""
-    rows, degrees = np.flatnonzero(labels >= 0), graph.degrees.get()
-    one_hot = (np.ones(len(rows), degrees.dtype), (rows, labels[rows]))
-    seeds = writer.put_sparse(sparse.csr_array(one_hot, (len(degrees), classes)))
+    """Return L_UU F = W_UL Y, for the rows U that are no seeds."""
+    rows, labels = writer.put(seeds.rows), writer.put(seeds.labels)
 
-    def right_block(weights: SparseRef) -> SparseRef:
-        return writer.put_sparse((weights.get() @ seeds.get()).T.tocsr())
+    def right_block(block: SparseRef, degrees: Ref, own: Ref) -> tuple[SparseRef, Ref]:
+        weights = block.get()
+        numbers = Subset(weights.shape[1], [rows.get()]).numbers(weights.indices)
+        edges = np.flatnonzero(numbers >= 0)
+        places = labels.get()[numbers[edges]], np.searchsorted(weights.indptr, edges, "right") - 1
+        transposed = sparse.csr_array((weights.data[edges], places), (classes, weights.shape[0]))
+        return writer.put_sparse(transposed), writer.put(degrees.get() * (own.get() < 0))
 
-    right_side = SparseRightSide(work.map(right_block, graph.weights))
-    return laplacian_system(graph, degrees * (labels < 0), right_side, classes, tolerance, writer)
+    blocks = work.map(right_block, graph.weights, graph.degrees.blocks, seeds.seed_vector(graph.bounds).blocks)
+    sides, diagonal = (list(each) for each in zip(*blocks, strict=True))
+    return laplacian_system(graph, Vector(diagonal), SparseRightSide(sides), classes, tolerance)
 
 
 @dataclass(frozen=True)
@@ -43,11 +48,10 @@ class Harmonic:
     def fit(self, trainings: Sequence[TrainingLabels], geometry: Geometry, writer: ArrayWriter) -> list[Potentials]:
         problem, graph, recipe = self.problem, self.problem.graphs.all[0], self.problem.recipe
         tolerance = min(problem.settings.tolerance, recipe.candidates.harmonic_tolerance)
-        seeds = [np.where(training.is_seed, training.labels, np.int16(-1)) for training in trainings]
-        systems = [harmonic_system(self.work, graph, each, problem.classes, tolerance, writer) for each in seeds]
+        systems = [harmonic_system(self.work, graph, each, problem.classes, tolerance, writer) for each in trainings]
         doubt, models = recipe.propagation.doubt, []
-        for labels, solution in zip(seeds, solve(self.work, systems, writer), strict=True):
+        for training, solution in zip(trainings, solve(self.work, systems, writer), strict=True):
             # The solution is zero at a seed, to which this adds its own label.
-            own = OneHotRightSide.of(labels, graph.degrees.get(), graph.bounds, writer)
-            models.append(Potentials(solution, own, graph.degrees, graph.bounds, 1.0, doubt, VotePredictor(doubt)))
+            own = OneHotRightSide.of(self.work, training.seed_vector(graph.bounds), graph.degrees, writer)
+            models.append(Potentials(solution, own, graph.degrees, 1.0, doubt, VotePredictor(doubt)))
         return models

@@ -57,7 +57,7 @@ class KernelRidge:
             background, sample = shares.argmax(), self.seeds.sample
 
         def fit(kept: np.ndarray, labels: np.ndarray, weights: np.ndarray, map_parts: Any = map) -> RidgePredictor:
-            seeds, labels, weights = points.get()[kept], labels[kept], weights[kept]
+            seeds = points.get()[kept]
             if sample is not None:
                 seeds = np.vstack([seeds, sample])
                 labels = np.append(labels, np.full(len(sample), background))
@@ -65,7 +65,7 @@ class KernelRidge:
             ridge = fit_ridge(seeds, labels, weights, classes, recipe, metric, map_parts)
             return RidgePredictor.of(ridge, scale, writer)
 
-        tasks = [(each.is_seed[rows], each.labels[rows], each.weights[rows]) for each in trainings]
+        tasks = [training.among(rows) for training in trainings]
         if len(tasks) == 1 and self.work.engine.client is None:  # threads share the seeds, and so can share the fit
             predictors = [fit(*tasks[0], self.work.map)]
         else:

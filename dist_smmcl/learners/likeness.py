@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dist_smmcl.cluster.blocks import spans, take
+from dist_smmcl.cluster.blocks import take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.dataset.reduction import unit_rows
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.linalg.compiling import compiled
 from dist_smmcl.linalg.grouping import group_by
-from dist_smmcl.store import ArrayWriter, Ref
+from dist_smmcl.store import ArrayWriter, Ref, Vector
 
 
 @dataclass(frozen=True)
@@ -26,26 +26,28 @@ class LikenessRightSide:
         cls,
         work: Workspace,
         problem: Problem,
-        labels: np.ndarray,
+        labels: Vector,
         folds: np.ndarray,
         count: int,
-        weights: np.ndarray,
+        weights: Vector,
         writer: ArrayWriter,
     ) -> LikenessRightSide:
         """`folds` has the fold of each seed, from 0, and `count` for those that are never withheld."""
         recipe, features, classes = problem.recipe.support, problem.dataset.features, problem.classes
         rows = np.flatnonzero(problem.seeds >= 0)
-        rows = rows[np.lexsort((problem.keys[rows], problem.seeds[rows]))]
-        ranks = np.arange(len(rows)) - np.searchsorted(problem.seeds[rows], problem.seeds[rows])
-        rows = rows[ranks < max(recipe.compared_seeds // classes, recipe.compared_per_class)]
-        starts, seed_folds = np.searchsorted(problem.seeds[rows], np.arange(classes + 1)), folds[rows]
+        order = np.lexsort((problem.keys[rows], problem.seeds[rows]))
+        ranks = np.arange(len(rows)) - np.searchsorted(problem.seeds[rows[order]], problem.seeds[rows[order]])
+        order = order[ranks < max(recipe.compared_seeds // classes, recipe.compared_per_class)]
+        rows, seed_folds = rows[order], folds[order]
+        starts = np.searchsorted(problem.seeds[rows], np.arange(classes + 1))
         points = take(work, lambda block: features[block].get(), problem.dataset.bounds, rows)
         # Angles are seen from amid the classes. A large class would lie around the collection's own mean.
         centre = np.average(points, 0, 1 / np.diff(starts)[problem.seeds[rows]]).astype(points.dtype)
         seeds = writer.put(unit_rows(points - centre))
 
-        def compare(block: Ref, labels: np.ndarray, weights: np.ndarray) -> Ref:
-            points, found = block.get(), np.zeros((len(labels), 3), weights.dtype)
+        def compare(*blocks: Ref) -> Ref:
+            points, labels, weights = (block.get() for block in blocks)
+            found = np.zeros((len(labels), 3), weights.dtype)
             order, ends = group_by(labels + 1, classes + 1)
             for label in np.flatnonzero(np.diff(ends[1:]) * np.diff(starts)):
                 members, own = order[ends[label + 1] : ends[label + 2]], slice(starts[label], starts[label + 1])
@@ -54,9 +56,7 @@ class LikenessRightSide:
                 _best_two(centred @ seeds.get()[own].T, centred, seed_folds[own], members, weights, found)
             return writer.put(found)
 
-        blocks = spans(problem.dataset.bounds)
-        compared = work.map(compare, features, [labels[own] for own in blocks], [weights[own] for own in blocks])
-        return cls(compared, count)
+        return cls(work.map(compare, features, labels.blocks, weights.blocks), count)
 
     def __call__(self, block: int, columns: slice) -> np.ndarray:
         best, fold, second = self.blocks[block].get().T[:, :, None]

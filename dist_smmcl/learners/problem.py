@@ -9,12 +9,13 @@ from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.recipe import Recipe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.adjacency import Adjacency
+from dist_smmcl.dataset.census import Copies, draw
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.graph.hops import HopDistances, hop_distances
 from dist_smmcl.graph.laplacian import combine
 from dist_smmcl.graph.neighbours import Neighbours
 from dist_smmcl.learners.prior_learner import PriorLearner
-from dist_smmcl.store import ArrayWriter
+from dist_smmcl.store import ArrayWriter, Vector
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,11 @@ class Problem:
     prior_weights: np.ndarray | None
     """The weight of each seed that is only a guess, and zero elsewhere."""
     keys: np.ndarray
-    """A random number in [0, 1) for each position, by which all samples of rows are drawn."""
-    originals: np.ndarray
-    """The position that stands for each one. Identical rows are one point: only the first has edges, or is a seed."""
-    copies: np.ndarray
-    """How many rows each position stands for."""
+    """A random number in [0, 1] for each position, by which all samples of rows are drawn."""
+    featured: np.ndarray
+    """Which positions have a view of features."""
+    copies: Copies
+    """Of identical rows, only the first has edges, or is a seed."""
     near_copies: np.ndarray
     """Seeds that are near copies of an earlier one, and that one, shape (2, seeds)."""
     priors: PriorLearner | None = None
@@ -81,19 +82,26 @@ class Problem:
 
     def seed_counts(self) -> np.ndarray:
         """Return each class's seeds, priors included."""
-        return np.bincount(self.seeds[self.seeds >= 0], minlength=self.classes)
+        return class_counts(self.seeds, self.classes)
+
+    def candidates(self) -> np.ndarray:
+        """Return a mask of the positions that are to be inferred."""
+        return (self.hops.nearest_seed >= 0) & (self.real_seeds() < 0)
 
     def sample(self, count: int) -> np.ndarray:
-        """Return up to `count` random positions that are to be inferred. Each stands for its `copies`."""
-        return draw(np.flatnonzero((self.hops.nearest_seed >= 0) & (self.real_seeds() < 0)), self.keys, count)
+        """Return up to `count` random candidates. Each stands for its copies."""
+        return draw(self.candidates(), self.keys, count)
 
-    def with_seeds(self, seeds: np.ndarray) -> Problem:
-        return replace(self, seeds=seeds, hops=hop_distances(self.graphs.all, seeds))
+    def cut(self, values: np.ndarray) -> Vector:
+        return Vector.cut(values, self.dataset.bounds)
+
+    def with_seeds(self, work: Workspace, seeds: np.ndarray) -> Problem:
+        return replace(self, seeds=seeds, hops=hop_distances(work, self.graphs.all, seeds))
 
 
-def draw(rows: np.ndarray, random_keys: np.ndarray, count: int) -> np.ndarray:
-    """Return up to `count` of `rows`, ascending: those with the smallest keys."""
-    return rows if len(rows) <= count else np.sort(rows[np.argpartition(random_keys[rows], count)[:count]])
+def class_counts(labels: np.ndarray, classes: int) -> np.ndarray:
+    """Return how many rows have each class. -1 is none."""
+    return np.bincount(labels[labels >= 0], minlength=classes)
 
 
 def without(seeds: np.ndarray, withheld: np.ndarray) -> np.ndarray:

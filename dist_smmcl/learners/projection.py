@@ -6,17 +6,18 @@ from operator import add
 import numpy as np
 from msgspec import Struct
 
-from dist_smmcl.cluster.blocks import by_block
+from dist_smmcl.cluster.blocks import stored
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.graph.build import graph_of
-from dist_smmcl.graph.distances import closest, neighbour_distances
+from dist_smmcl.graph.distances import neighbour_distances
 from dist_smmcl.graph.laplacian import combine
-from dist_smmcl.graph.weights import gaussian_weights
+from dist_smmcl.graph.weights import gaussian_edges
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.protocol import Geometry, TrainingLabels
 from dist_smmcl.linalg.lda import LDA, Moments
 from dist_smmcl.linalg.nystrom import Metric
-from dist_smmcl.store import ArrayWriter, Ref
+from dist_smmcl.store import ArrayWriter, Ref, Vector
+from dist_smmcl.store.parcels import Parcel, put_parcels, unpack
 
 LEAST_SCATTER = 0.02
 """Of a total variance of 1. It keeps the covariance definite when every class has one row."""
@@ -49,35 +50,32 @@ def projected_geometry(
     projection = np.ascontiguousarray(projection * (recipe.share / variance) ** 0.5, sample.dtype)
     bounds, count, decay = dataset.bounds, problem.settings.n_neighbors, problem.recipe.graph.decay
 
-    def weigh(block: int) -> tuple[np.ndarray, np.ndarray]:
-        squared = (1 - recipe.share) * neighbours.squared[block].get() + along[block].get()
-        ids, squared = closest(neighbours.ids[block].get(), squared, count)
-        return ids, gaussian_weights(squared, decay)
+    def rank(block: int, along: np.ndarray) -> Parcel:
+        squared = (1 - recipe.share) * neighbours.squared[block].get() + along[0]
+        return put_parcels(scratch, [gaussian_edges(neighbours.ids[block].get(), squared, count, decay)])[0]
 
     with work.scratch() as scratch:
-        projected = work.map(lambda block: scratch.put(block.get() @ projection), dataset.features)
-        metric = 0, np.ones(projection.shape[1])
-        along = neighbour_distances(work, projected, bounds, lambda block: neighbours.ids[block].get(), metric, scratch)
-        reranked = graph_of(work, "projected", weigh, bounds, neighbours.quality, writer)
+        projected = stored(work, Vector(dataset.features).map(lambda points: points @ projection), scratch).blocks
+        lists = neighbour_distances(work, projected, bounds, neighbours.ids, [slice(0, projection.shape[1])], rank)
+        del projected
+        reranked = graph_of(work, "projected", lambda block: unpack(lists[block]), bounds, neighbours.quality, writer)
     return Geometry(combine(work, [reranked, *problem.graphs.further], writer), Metric(projection, 1 - recipe.share))
 
 
 def _moments(work: Workspace, problem: Problem, training: TrainingLabels) -> Moments:
     """Sum over the seeds and a sample of each class's learned rows, weighted to stand for them all."""
     dataset, classes, recipe = problem.dataset, problem.classes, problem.recipe.projection
-    taught = np.flatnonzero((training.labels >= 0) & dataset.present().any(1))
-    labels = training.labels[taught]
-    strata = 2 * labels + training.is_seed[taught]
+    learned = np.zeros(classes, int) if training.learned is None else training.learned.counts
+    sizes = np.column_stack([learned, np.bincount(training.labels, minlength=classes)])
     quota = max(recipe.rows / classes, recipe.rows_per_class)
-    chances = np.minimum(quota / np.maximum(np.bincount(strata), 1), 1).astype(np.float32)[strata]
-    kept = problem.keys[taught] < chances
-    rows, labels = taught[kept], labels[kept]
-    weights = training.weights[rows] / chances[kept]
+    chances = np.minimum(quota / np.maximum(sizes, 1), 1).astype(np.float32)
 
-    def block_moments(block: Ref, part: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Moments:
-        own, labels, weights = part
-        return Moments.of(block.get()[own], labels, weights, classes)
+    def block_moments(points: Ref, *vectors: Ref) -> Moments:
+        labels, weights, seeds, keys, present = (each.get() for each in vectors)
+        own = chances[labels, (seeds >= 0).view(np.uint8)]
+        rows = np.flatnonzero((labels >= 0) & (keys <= own) & present.any(1))
+        return Moments.of(points.get()[rows], labels[rows], weights[rows] / own[rows], classes)
 
-    blocks = zip(by_block(rows, dataset.bounds), dataset.bounds, strict=False)
-    parts = [(rows[own] - start, labels[own], weights[own]) for own, start in blocks]
-    return reduce(add, work.map(block_moments, dataset.features, parts))
+    bounds, keys = dataset.bounds, dataset.random_keys(problem.settings.random_state)
+    vectors = *training.by_position(bounds), training.seed_vector(bounds), keys, dataset.present()
+    return reduce(add, work.map(block_moments, dataset.features, *(each.blocks for each in vectors)))

@@ -8,12 +8,12 @@ import numpy as np
 from dist_smmcl.cluster.solve import Solution, solve
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.dataset.adjacency import Adjacency
-from dist_smmcl.graph.laplacian import combine, laplacian_system
+from dist_smmcl.graph.laplacian import combine, damped_degrees, laplacian_system
 from dist_smmcl.graph.right_sides import OneHotRightSide
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.protocol import BlockScorer, Geometry, Predictor, Rows, TrainingLabels
 from dist_smmcl.linalg.compiling import compiled
-from dist_smmcl.store import ArrayWriter, Ref
+from dist_smmcl.store import ArrayWriter, Vector
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,7 @@ class Potentials:
 
     solution: Solution
     right_side: OneHotRightSide
-    degrees: Ref
-    bounds: list[int]
+    degrees: Vector
     own_share: float
     """The part of a labelled row's own mass, over its degree, that is added to the solution."""
     doubt: float
@@ -63,9 +62,9 @@ class Potentials:
 
     def scorer(self, block: int) -> BlockScorer:
         pieces = [column[block].get() for column in self.solution.pieces]
-        degrees = self.degrees.get()[self.bounds[block] : self.bounds[block + 1]]
-        labels = self.right_side.labels[block].get()
-        strengths = self.right_side.strengths[block].get()
+        degrees = self.degrees.block(block)
+        labels = self.right_side.labels.block(block)
+        strengths = self.right_side.strengths.block(block)
 
         def score(rows: Rows, out: np.ndarray) -> np.ndarray:
             np.concatenate([piece[rows] for piece in pieces], 1, out=out)
@@ -103,21 +102,22 @@ class Propagation:
     def fit(self, trainings: Sequence[TrainingLabels], geometry: Geometry, writer: ArrayWriter) -> list[Potentials]:
         problem, walk = self.problem, Walk.of(self.problem)
         graph = combine(self.work, self.graphs or [geometry.graph], writer)
-        diagonal = graph.degrees.get() / walk.damping
+        diagonal = damped_degrees(graph, walk.damping)
         sides = [self._right_side(training, writer) for training in trainings]
-        systems = [laplacian_system(graph, diagonal, side, problem.classes, walk.tolerance, writer) for side in sides]
+        systems = [laplacian_system(graph, diagonal, side, problem.classes, walk.tolerance) for side in sides]
         doubt = problem.recipe.propagation.doubt
         own_share = -walk.damping  # a learned row does not vote for itself
         predictor = None if self.graphs else VotePredictor(doubt)
         return [
-            Potentials(solution, side, graph.degrees, graph.bounds, own_share, doubt, predictor)
+            Potentials(solution, side, graph.degrees, own_share, doubt, predictor)
             for solution, side in zip(solve(self.work, systems, writer), sides, strict=True)
         ]
 
     def _right_side(self, training: TrainingLabels, writer: ArrayWriter) -> OneHotRightSide:
-        taught = training.labels >= 0
-        mass = np.bincount(training.labels[taught], training.weights[taught], self.problem.classes)
+        mass = training.mass(self.problem.classes)
         if training.shares is not None:  # or a small class would drown the others far around it
             mass /= training.shares * len(mass)
-        strengths = training.weights / np.maximum(mass, 1e-9).astype(self.problem.settings.dtype)[training.labels]
-        return OneHotRightSide.of(training.labels, strengths, self.problem.dataset.bounds, writer)
+        mass = np.maximum(mass, 1e-9).astype(self.problem.settings.dtype)
+        labels, weights = training.by_position(self.problem.dataset.bounds)
+        strengths = weights.map(lambda weights, labels: weights / mass[labels], labels)
+        return OneHotRightSide.of(self.work, labels, strengths, writer)

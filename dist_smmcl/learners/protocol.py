@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from dist_smmcl.dataset.adjacency import Adjacency
 from dist_smmcl.linalg.nystrom import PLAIN, Metric
-from dist_smmcl.store import ArrayWriter, Ref
+from dist_smmcl.store import ArrayWriter, Ref, Vector
 
 type Rows = slice | np.ndarray
 type BlockScorer = Callable[[Rows, np.ndarray], np.ndarray | bool]
@@ -17,22 +17,61 @@ type BlockScorer = Callable[[Rows, np.ndarray], np.ndarray | bool]
 
 
 @dataclass(frozen=True)
-class TrainingLabels:
-    """A class, or -1, and a weight for each position."""
+class Learned:
+    """The rows that a round has admitted."""
 
+    labels: Vector
+    """A class or -1. At a seed it does not count."""
+    counts: np.ndarray
+    weights: np.ndarray
+    """For each class: its learned rows, and the weight of one."""
+
+
+@dataclass(frozen=True)
+class TrainingLabels:
+    """Seeds with their classes and weights, and any learned rows."""
+
+    rows: np.ndarray
+    """Ascending positions."""
     labels: np.ndarray
     weights: np.ndarray
-    is_seed: np.ndarray
-    """The other labelled rows were learned."""
     shares: np.ndarray | None = None
     """The collection's class shares, if they are known."""
+    learned: Learned | None = None
 
     @classmethod
     def of_seeds(cls, seeds: np.ndarray, prior_weights: np.ndarray | None = None) -> TrainingLabels:
-        weights = (seeds >= 0).astype(np.float32)
+        """Both arrays have an entry for each position."""
+        rows = np.flatnonzero(seeds >= 0)
+        weights = np.ones(len(rows), np.float32)
         if prior_weights is not None:
-            weights = np.where(prior_weights > 0, prior_weights, weights)
-        return cls(seeds.copy(), weights, seeds >= 0)
+            weights = np.where(prior_weights[rows] > 0, prior_weights[rows], weights)
+        return cls(rows, seeds[rows], weights)
+
+    def among(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return which of some ascending positions are seeds, by their numbers, and their labels and weights."""
+        _, numbers, own = np.intersect1d(rows, self.rows, assume_unique=True, return_indices=True)
+        return numbers, self.labels[own], self.weights[own]
+
+    def mass(self, classes: int) -> np.ndarray:
+        """Return the weight of all rows of each class."""
+        mass = np.bincount(self.labels, self.weights, classes)
+        return mass if self.learned is None else mass + self.learned.counts * self.learned.weights
+
+    def seed_vector(self, bounds: Sequence[int]) -> Vector:
+        """Return the class of each seed, and -1 elsewhere."""
+        return Vector.scattered(self.rows, self.labels, -1, bounds)
+
+    def by_position(self, bounds: Sequence[int]) -> tuple[Vector, Vector]:
+        """Return a class or -1, and a weight, for each position."""
+        seeds, weights = self.seed_vector(bounds), Vector.scattered(self.rows, self.weights, 0, bounds)
+        if self.learned is None:
+            return seeds, weights
+        of_class, learned = np.append(self.learned.weights, 0).astype(np.float32), self.learned.labels
+        return (
+            seeds.map(lambda seeds, learned: np.where(seeds >= 0, seeds, learned), learned),
+            seeds.map(lambda seeds, own, learned: np.where(seeds >= 0, own, of_class[learned]), weights, learned),
+        )
 
 
 @dataclass(frozen=True)

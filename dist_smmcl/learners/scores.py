@@ -1,11 +1,13 @@
 """Class probabilities as they are kept: the top few classes of each row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from dist_smmcl.linalg.top import top_columns
-from dist_smmcl.store import ArrayWriter, Ref
+from dist_smmcl.store import ArrayWriter, Ref, Vector
+from dist_smmcl.store.vectors import Derived
 
 FEWEST_KEPT = 8
 KEPT_VALUES = 1 << 22
@@ -27,8 +29,19 @@ class Scores:
         """Return each row's likeliest class, or -1."""
         return np.where(self.probabilities.get()[:, 0] > 0, self.classes.get()[:, 0], -1).astype(np.int16)
 
+    def confidence(self) -> np.ndarray:
+        return self.probabilities.get()[:, 0].astype(np.float32)
+
     def dense(self, classes: int) -> np.ndarray:
         return spread(self.classes.get(), self.probabilities.get(), classes)
+
+
+def labels_of(scores: Sequence[Scores]) -> Vector:
+    return Vector([Derived(block.labels) for block in scores])
+
+
+def confidence_of(scores: Sequence[Scores]) -> Vector:
+    return Vector([Derived(block.confidence) for block in scores])
 
 
 def kept_classes(rows: int, classes: int) -> int:

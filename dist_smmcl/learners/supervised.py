@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.learners.problem import Problem, draw
+from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.protocol import FeatureModel, Geometry, Predictor, TrainingLabels
 from dist_smmcl.learners.seed_features import SeedFeatures
 from dist_smmcl.linalg.affine import Affine
@@ -95,9 +95,9 @@ class Supervised:
 
     def _examples(self, training: TrainingLabels) -> Examples:
         problem, rows = self.problem, self.seeds.rows
-        kept = draw(np.flatnonzero(training.is_seed[rows]), problem.keys[rows], problem.recipe.candidates.most_seeds)
-        kept = kept[np.argsort(problem.keys[rows[kept]], kind="stable")]
-        labels, weights = training.labels[rows[kept]], training.weights[rows[kept]]
+        kept, labels, weights = training.among(rows)
+        order = np.argsort(problem.keys[rows[kept]], kind="stable")[: problem.recipe.candidates.most_seeds]
+        kept, labels, weights = kept[order], labels[order], weights[order]
         joining = problem.dataset.joining
         unmixings = [each * (weight > 0) for each, weight in zip(joining.unmixings(), joining.weights, strict=True)]
         return Examples(self.seeds.points, kept, labels, weights, problem.classes, unmixings, problem.settings)

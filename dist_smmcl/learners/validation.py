@@ -37,7 +37,8 @@ class Validation(Struct, frozen=True):
     def training(self, problem: Problem, seeds: np.ndarray | None = None) -> TrainingLabels:
         """Return the problem's seeds, or some of them, each weighted by its trust."""
         training = TrainingLabels.of_seeds(problem.seeds if seeds is None else seeds, problem.prior_weights)
-        training.weights[self.withheld.get()] *= self.trust.get()
+        _, ours, judged = np.intersect1d(training.rows, self.withheld.get(), assume_unique=True, return_indices=True)
+        training.weights[ours] *= self.trust.get()[judged]
         return replace(training, shares=problem.shares if self.shares is None else np.array(self.shares))
 
     def without(self, problem: Problem, rows: np.ndarray) -> Validation:
@@ -60,18 +61,20 @@ def validate(models: FoldModels, writer: ArrayWriter) -> Validation:
         return Validation(fusion, writer.put(np.zeros(0, int)), {}, writer.put(np.zeros(0)))
     sample = problem.sample(recipe.fusion.share_rows)
     parts = [sample[(problem.keys[sample] * 1e6).astype(int) % len(folds) == fold] for fold in range(len(folds))]
-    sampled = score_rows(work, models.fitted(), parts, problem.seeds, _by_row)
+    both = [np.union1d(*each) for each in zip(parts, folds, strict=True)]  # so that each block is read once
+    scored = np.concatenate(score_rows(work, models.fitted(), both, problem.seeds, _by_row))
+    is_withheld = np.concatenate([np.isin(*each) for each in zip(both, folds, strict=True)])
 
     def by_name(scores: np.ndarray) -> dict[str, np.ndarray]:
         return dict(zip(ensemble.learners, np.ascontiguousarray(scores.swapaxes(0, 1)), strict=True))
 
-    scores = by_name(np.concatenate(score_rows(work, models.fitted(), folds, problem.seeds, _by_row)))
+    scores = by_name(scored[is_withheld])
     withheld = np.concatenate(folds)
     labels = problem.seeds[withheld]
     fusion = _or_harmonic(ensemble, choose_fusion(scores, labels, recipe), scores, labels)
     probabilities, shares = fusion.probabilities(scores), None
-    if problem.shares is None and sampled and len(fusion.weights) > 1:
-        of_sample = fusion.probabilities(by_name(np.concatenate(sampled)))
+    if problem.shares is None and len(sample) and len(fusion.weights) > 1:
+        of_sample = fusion.probabilities(by_name(scored[~is_withheld]))
         shares = _tested_shares(problem, probabilities, labels, of_sample, np.concatenate(parts), fusion)
     return Validation(
         fusion=fusion,
@@ -129,7 +132,7 @@ def _tested_shares(
     problem: Problem, withheld: np.ndarray, labels: np.ndarray, sampled: np.ndarray, rows: np.ndarray, fusion: Fusion
 ) -> np.ndarray | None:
     """`withheld` and `sampled` are the probabilities of seeds with these `labels`, and of random `rows`."""
-    recipe, counts, copies = problem.recipe.fusion, problem.seed_counts(), problem.copies[rows]
+    recipe, counts, copies = problem.recipe.fusion, problem.seed_counts(), problem.copies.counts(rows)
     classes, top = top_columns(np.log(sampled + 1e-30), min(FEWEST_KEPT, problem.classes))
     usual = class_bias(classes, top / fusion.inverse_temperature, copies, counts, None, recipe)
     sample = ShareCorrection(top_likelihoods(classes, top, problem.classes), counts / counts.sum(), copies)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numba import njit
 
 
@@ -16,3 +17,10 @@ def compiled[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
             return njit(nogil=True, **options)(function)
 
     return decorate
+
+
+def read_only(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """Return a kernel's input in the one form that serves for files, stores and memory. Each form is compiled apart."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view

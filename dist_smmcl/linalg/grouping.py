@@ -1,25 +1,54 @@
 """Grouping by small integer keys, in linear time."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 from scipy import sparse
 
-from dist_smmcl.linalg.compiling import compiled
+from dist_smmcl.linalg.compiling import compiled, read_only
+
+RUNS = 128
+"""Of keys in a table, for each bound: so many that few runs have a bound inside them."""
 
 
 def group_by(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the stable order of `keys` in [0, count), and the count + 1 places where their groups start and end."""
     order, starts = np.empty(len(keys), np.int64), np.zeros(count + 2, np.int64)
-    _counting_sort(keys.astype(np.int32, copy=False), order, starts)
+    _counting_sort(read_only(keys, np.int32), order, starts)
     return order, starts[:-1]
 
 
-def intervals(keys: np.ndarray, bounds: Sequence[int]) -> np.ndarray:
-    """Return how many of the few, ascending `bounds` each key reaches."""
-    reached = np.zeros(len(keys), np.int32)
-    _count_reached(keys.astype(np.int32), np.array(bounds, np.int32), reached)
-    return reached
+class Bounds(NamedTuple):
+    """Ascending bounds from 0, with a table that tells how many of them the start of each run of keys reaches."""
+
+    values: np.ndarray
+    table: np.ndarray
+    shift: int
+
+    @classmethod
+    def of(cls, bounds: Sequence[int]) -> Bounds:
+        values = np.array([*bounds, np.iinfo(np.int32).max], np.int32)
+        shift = int(bounds[-1] // (RUNS * len(bounds))).bit_length()
+        starts = np.arange((bounds[-1] >> shift) + 1) << shift
+        return cls(values, np.searchsorted(values, starts, "right").astype(np.int32), shift)
+
+
+@register_jitable
+def block_of(key: int, values: np.ndarray, table: np.ndarray, shift: int) -> int:
+    """Return the last of the `Bounds` that a key reaches. The key is neither negative nor beyond them all."""
+    reached = table[np.uint32(key) >> shift]
+    while key >= values[np.uint32(reached)]:
+        reached += 1
+    return reached - 1
+
+
+def group_by_block(keys: np.ndarray, bounds: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Return what `group_by` does, for the intervals between `bounds`. Keys outside those are left out."""
+    order, starts = np.empty(len(keys), np.int32), np.zeros(len(bounds) + 1, np.int64)
+    _sort_by_block(read_only(keys, np.int32), *Bounds.of(bounds), order, starts)
+    return order[: starts[-1]], starts[:-1]
 
 
 def group_sums(values: np.ndarray, groups: np.ndarray, count: int, weights: np.ndarray | None = None) -> np.ndarray:
@@ -40,10 +69,17 @@ def _counting_sort(keys: np.ndarray, order: np.ndarray, starts: np.ndarray) -> N
 
 
 @compiled()
-def _count_reached(keys: np.ndarray, bounds: np.ndarray, reached: np.ndarray) -> None:
-    # Comparing with every bound is vectorised and free of branches, which beats a binary search over so few.
-    for start in range(0, len(keys), 2048):
-        some, counts = keys[start : start + 2048], reached[start : start + 2048]
-        for bound in bounds:
-            for i in range(len(some)):
-                counts[i] += some[i] >= bound
+def _sort_by_block(
+    keys: np.ndarray, values: np.ndarray, table: np.ndarray, shift: int, order: np.ndarray, starts: np.ndarray
+) -> None:
+    end = values[-2]
+    for key in keys:
+        if 0 <= key < end:
+            starts[block_of(key, values, table, shift) + 2] += 1
+    for group in range(2, len(starts)):
+        starts[group] += starts[group - 1]
+    for i, key in enumerate(keys):
+        if 0 <= key < end:
+            slot = np.uint32(block_of(key, values, table, shift) + 1)
+            order[np.uint32(starts[slot])] = i
+            starts[slot] += 1

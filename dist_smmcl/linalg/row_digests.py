@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from dist_smmcl.linalg.compiling import compiled
+from dist_smmcl.linalg.compiling import compiled, read_only
 
 
 def mix(values: np.ndarray) -> np.ndarray:
@@ -19,8 +19,7 @@ def row_digests(values: np.ndarray | sparse.csr_array) -> np.ndarray:
         terms = _sums(values.data.astype(float)[:, None], np.ones(1, np.uint64)) * _factors(values.indices)
         totals = np.cumulative_sum(terms, include_initial=True)
         return np.diff(totals[values.indptr])
-    wide = np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else float).view()
-    wide.flags.writeable = False  # one compiled form then serves files and arrays
+    wide = read_only(values, np.float32 if values.dtype == np.float32 else float)
     return _sums(wide, _factors(np.arange(values.shape[1])))
 
 

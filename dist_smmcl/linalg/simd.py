@@ -117,6 +117,12 @@ def below(_: Any, value: Any, limit: Any) -> Any:
 
 
 @intrinsic
+def set_bits(_: Any, word: Any) -> Any:
+    """Return how many bits of an integer are set."""
+    return types.int64(word), lambda _, builder, __, args: builder.zext(builder.ctpop(args[0]), ir.IntType(64))
+
+
+@intrinsic
 def any_equal(_: Any, left: Any, right: Any) -> Any:
     """Return whether two vectors of integers agree in some lane."""
 

@@ -3,9 +3,11 @@
 import numpy as np
 
 from dist_smmcl.errors import InputError
+from dist_smmcl.learners.scores import confidence_of
 from dist_smmcl.runs.accuracy import lower_bound
-from dist_smmcl.runs.record import Run
+from dist_smmcl.runs.record import Run, Status
 from dist_smmcl.runs.rows import Rows
+from dist_smmcl.store import Vector
 
 LARGEST_AUDIT = 20_000
 
@@ -17,15 +19,22 @@ def acceptance_threshold(run: Run, min_precision: float) -> float:
     return np.inf if run.estimate is None else run.estimate.threshold(min_precision)
 
 
-def accepted_rows(rows: Rows, min_precision: float) -> np.ndarray:
+def accepted_positions(run: Run, min_precision: float) -> Vector:
     """Return a mask of the inferred rows that the withheld ones vouch for. Those of unknown classes are not."""
-    run = rows.run
-    accepted = rows.inferred & (rows.confidence >= acceptance_threshold(run, min_precision))
-    if run.calibration is not None:
-        accepted &= run.calibration.seeded_chance(rows.support) >= run.settings.recipe.support.acceptable
-    if run.audited is not None:
-        accepted &= run.audited.get()[rows.positions]
-    return accepted
+    threshold, calibration = acceptance_threshold(run, min_precision), run.calibration
+    acceptable = run.settings.recipe.support.acceptable
+
+    def accept(status: np.ndarray, confidence: np.ndarray, support: np.ndarray) -> np.ndarray:
+        accepted = (status == Status.INFERRED) & (confidence >= threshold)
+        return accepted if calibration is None else accepted & (calibration.seeded_chance(support) >= acceptable)
+
+    accepted = run.status.map(accept, confidence_of(run.scores), run.support)
+    return accepted if run.audited is None else accepted.map(np.logical_and, run.audited)
+
+
+def accepted_rows(rows: Rows, min_precision: float) -> np.ndarray:
+    """Return that mask in the user's order."""
+    return accepted_positions(rows.run, min_precision).get()[rows.positions]
 
 
 def enough_audit(confidence: np.ndarray, min_precision: float) -> int | None:

@@ -11,9 +11,10 @@ from dist_smmcl.config.settings import make_settings
 from dist_smmcl.curriculum import baselines
 from dist_smmcl.curriculum.loop import Round
 from dist_smmcl.curriculum.methods import METHODS, method_of, run_short
+from dist_smmcl.dataset.census import draw
 from dist_smmcl.learners.folds import Split, cross_validate, make_folds
 from dist_smmcl.learners.fusion import STANDING
-from dist_smmcl.learners.problem import Problem, draw
+from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.scores import FEWEST_KEPT
 from dist_smmcl.learners.validation import Validation
 from dist_smmcl.linalg.kernel_ridge import fit_ridge
@@ -53,7 +54,7 @@ def _values(problem: Problem) -> int:
 
 
 def on_audit(work: Workspace, problem: Problem, last: Round, audit: np.ndarray) -> Withheld:
-    rows = problem.originals[audit]
+    rows = problem.copies.originals_of(audit)
     return _withheld("audit", audit, _verdicts(work, problem, last, rows))
 
 
@@ -71,7 +72,8 @@ def _with_curriculum(work: Workspace, problem: Problem, validation: Validation, 
     plan, folds = work.plan, make_folds(problem, CURRICULUM_FOLDS)
 
     def run_fold(split: Split) -> np.ndarray:
-        inner, rest = Workspace.inside_task(plan), problem.with_seeds(split.seeds)
+        inner = Workspace.inside_task(plan)
+        rest = problem.with_seeds(inner, split.seeds)
         last = run_short(inner, rest, validation.without(problem, split.withheld), ArrayWriter())
         return _verdicts(inner, rest, reweighed_round(inner, rest, last, extra, ArrayWriter()), split.withheld)
 
@@ -109,7 +111,8 @@ def _verdicts(work: Workspace, problem: Problem, last: Round, rows: np.ndarray) 
     scores = last.scores
     top = take(work, lambda block: scores[block].probabilities.get()[:, :FEWEST_KEPT], problem.dataset.bounds, rows)
     others = _laplace(work, problem, rows), _supervised(work, problem, rows)
-    labels = np.where(last.labels.get()[rows] >= 0, last.labels.get()[rows], problem.hops.nearest_seed[rows])
+    labels = take(work, last.labels.block, problem.dataset.bounds, rows)
+    labels = np.where(labels >= 0, labels, problem.hops.nearest_seed[rows])
     own = problem.real_seeds()[rows]  # an audit row can be a copy of a seed
     return np.column_stack([*(np.where((own < 0) | (each == NOT_RUN), each, own) for each in (labels, *others)), top])
 
@@ -120,14 +123,14 @@ def _laplace(work: Workspace, problem: Problem, rows: np.ndarray) -> np.ndarray:
     settings = structs.replace(problem.settings, tolerance=make_settings(method="laplace").tolerance)
     with work.scratch() as writer:
         last = baselines.propagate(work, replace(problem, settings=settings), baselines.laplace, writer)
-        return last.labels.get()[rows]
+        return take(work, last.labels.block, problem.dataset.bounds, rows)
 
 
 def _supervised(work: Workspace, problem: Problem, rows: np.ndarray) -> np.ndarray:
     if not problem.dataset.names:
         return np.full(len(rows), NOT_RUN)
     recipe, features = problem.recipe.ridge, problem.dataset.features
-    seeds = draw(np.flatnonzero(problem.seeds >= 0), problem.keys, recipe.most_seeds)
+    seeds = draw(problem.seeds >= 0, problem.keys, recipe.most_seeds)
     points = take(work, lambda block: features[block].get(), problem.dataset.bounds, np.append(seeds, rows))
     ridge = fit_ridge(points[: len(seeds)], problem.seeds[seeds], np.ones(len(seeds)), problem.classes, recipe)
     return ridge(points[len(seeds) :]).argmax(1)

@@ -1,8 +1,8 @@
 """A run as a table, one row per input row, in input order."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -10,107 +10,123 @@ import pyarrow as pa
 
 from dist_smmcl.cluster.blocks import exchange, spans
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.dataset.record import Dataset, RowIndex
+from dist_smmcl.dataset.record import RowIndex
 from dist_smmcl.io import arrow
-from dist_smmcl.learners.scores import Scores
-from dist_smmcl.runs.acceptance import accepted_rows
-from dist_smmcl.runs.record import Run
-from dist_smmcl.runs.rows import Rows
-from dist_smmcl.store import Ref
+from dist_smmcl.runs.acceptance import accepted_positions
+from dist_smmcl.runs.record import STATUSES, Run, Status
+from dist_smmcl.runs.rows import Rows, overruled
+from dist_smmcl.store import ArrayWriter, Ref, Vector
 
 TOP_CLASSES = 3
-CHUNK_ROWS = 1 << 18
+
+type ChunkMaker = Callable[[np.ndarray], pa.RecordBatch]
+"""Makes consecutive rows of the table from their `table_values`."""
 
 
 def table_chunks(run: Run, min_precision: float | None = None) -> Iterator[pa.RecordBatch]:
     """Yield `id,label,confidence,status,round,support`, the runners-up, the views' weights, `audit` and `accepted`.
 
-    A run with priors also has `guess` and `overruled`.
+    A run with priors also has `guess` and `overruled`. This process holds the numbers of all rows.
     """
-    rows, chunks = Rows(run), spans([*range(0, run.dataset.size, CHUNK_ROWS), run.dataset.size])
-    values = np.concatenate([block_values(*block) for block in blocks_of(run)])
-    views = list(run.dataset.view_weights())
-    for chunk, columns in zip(chunks, row_columns(rows, chunks, min_precision), strict=True):
-        yield table_chunk(values.take(rows.positions[chunk], axis=0), columns, rows.names, views)
+    values, positions = table_values(run, min_precision).get(), run.dataset.positions()
+    for rows, make in zip(spans(run.dataset.bounds), chunk_makers(run, min_precision), strict=True):
+        yield make(values.take(positions[rows], axis=0))
 
 
-def map_chunks(
-    work: Workspace,
-    run: Run,
-    min_precision: float | None,
-    use: Callable[[pa.RecordBatch, str], object],
-    target_of: Callable[[int], str],
-) -> int:
-    """Have tasks make the table, a chunk for each block, and `use` each with its target. Return how many there are."""
-    dataset, rows, blocks = run.dataset, Rows(run), blocks_of(run)
-    names, views, chunks = rows.names, list(dataset.view_weights()), spans(dataset.bounds)
-    with work.scratch() as scratch:
-        if isinstance(dataset, RowIndex):
-            reads: list[Callable[[], np.ndarray]] = [partial(block_values, *block) for block in blocks]
-        else:
-            moved = exchange(
-                work,
-                zip(row_numbers(dataset), blocks, strict=True),
-                lambda sender: (sender[0].get(), block_values(*sender[1])),
-                dataset.bounds,
-                lambda _, __, values: scratch.put(values, cached=False),
-            )
-            reads = [values.get for values in moved]
-        work.map(
-            lambda read, columns, target: use(table_chunk(read(), columns, names, views), target),
-            reads,
-            row_columns(rows, chunks, min_precision),
-            map(target_of, range(len(chunks))),
+def chunk_readers(
+    work: Workspace, run: Run, min_precision: float | None, scratch: ArrayWriter
+) -> list[Callable[[], pa.RecordBatch]]:
+    """Have tasks put the same table in input order. Return a function for each chunk, which any process can call."""
+    dataset, values = run.dataset, table_values(run, min_precision).blocks
+    if not isinstance(dataset, RowIndex):
+        values = exchange(
+            work,
+            zip(dataset.row_numbers().blocks, values, strict=True),
+            lambda sender: [each.get() for each in sender],
+            dataset.bounds,
+            lambda _, __, ordered: scratch.put(ordered, cached=False),
         )
-    return len(chunks)
+    return [partial(_read_chunk, *each) for each in zip(chunk_makers(run, min_precision), values, strict=True)]
 
 
-def row_numbers(dataset: Dataset) -> list[Ref]:
-    return [block for segment in dataset.segments for block in segment.rows]
+def table_values(run: Run, min_precision: float | None) -> Vector:
+    """Return each position's numbers side by side, in the order in which `_Chunk` reads them."""
+    audit = np.sort(run.audit.get())
+    vectors = [run.status, run.rounds, run.support, Vector.scattered(audit, audit >= 0, False, run.dataset.bounds)]
+    vectors += [] if min_precision is None else [accepted_positions(run, min_precision)]
+    vectors += [Vector(run.view_weights)] if run.view_weights else []
+    classes, probabilities = (
+        Vector([each.classes for each in run.scores]),
+        Vector([each.probabilities for each in run.scores]),
+    )
+    return classes.map(_side_by_side, probabilities, *vectors)
 
 
-def blocks_of(run: Run) -> list[tuple[Scores, Ref | None]]:
-    """Return what the table takes from each block: its scores, and any weights of views."""
-    return list(zip_longest(run.scores, run.view_weights))
+def chunk_makers(run: Run, min_precision: float | None) -> list[ChunkMaker]:
+    """Return what makes each block's worth of the table's rows."""
+    rows, views = Rows(run), list(run.dataset.view_weights())
+    return [
+        _Chunk(
+            own,
+            None if rows.ids is None else _Slice(rows.ids[own]),
+            rows.guesses[own] if run.priors else None,
+            rows.names,
+            views,
+            marks_accepted=min_precision is not None,
+        )
+        for own in spans(run.dataset.bounds)
+    ]
 
 
-def block_values(scores: Scores, weights: Ref | None) -> np.ndarray:
-    """Return each position's likeliest classes, their probabilities and the views' weights, side by side."""
-    parts = [scores.classes.get()[:, :TOP_CLASSES], scores.probabilities.get()[:, :TOP_CLASSES]]
-    return np.hstack(parts if weights is None else [*parts, weights.get()], dtype=np.float32)
+@dataclass(frozen=True)
+class _Slice:
+    array: pa.Array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Slice, (pa.concat_arrays([self.array]),)  # a copy, since Arrow would pickle all of the array
 
 
-def row_columns(rows: Rows, chunks: Sequence[slice], min_precision: float | None) -> Iterator[dict[str, Any]]:
-    """Yield, for each chunk of rows, the columns that come from the run's whole vectors."""
-    run = rows.run
-    accepted = None if min_precision is None else rows.is_seed | accepted_rows(rows, min_precision)
-    rounds = run.rounds.get()
-    audit = np.zeros(run.dataset.size, bool)
-    audit[run.audit.get()] = True
-    for chunk in chunks:
-        at = rows.positions[chunk]
+@dataclass(frozen=True)
+class _Chunk:
+    rows: slice
+    ids: _Slice | None
+    guesses: np.ndarray | None
+    names: pa.Array
+    views: list[str]
+    marks_accepted: bool
+
+    def __call__(self, values: np.ndarray) -> pa.RecordBatch:
+        """There may be fewer `values` than rows."""
+        size, views = len(values), len(self.views)
+        top = (values.shape[1] - 4 - self.marks_accepted - views) // 2
+        classes, probabilities, state, weights = np.hsplit(values, [top, 2 * top, values.shape[1] - views])
+        status, rounds, support, audit, *accepted = state.T
+        first, others = label_columns(classes.astype(np.int16), probabilities, self.names)
         columns = {
-            "id": pa.concat_arrays([rows.ids_of(chunk)]),  # a copy, since a slice is pickled with all the other ids
-            "status": rows.statuses_of(chunk),
-            "round": arrow.unless(rounds[at], rounds[at] < 0),
-            "support": rows.support[chunk],
-            "audit": audit[at],
+            "id": np.arange(self.rows.start, self.rows.start + size) if self.ids is None else self.ids.array[:size],
+            **first,
+            "status": arrow.named(status.astype(np.int8), arrow.from_strings(STATUSES)),
+            "round": arrow.unless(rounds.astype(np.int32), rounds < 0),
+            "support": support,
+            **others,
+            **{f"weight_{name}": column.round(3) for name, column in zip(self.views, weights.T, strict=True)},
+            "audit": audit > 0,
         }
-        if run.priors:
-            columns |= {"guess": rows.names_of(rows.guesses[chunk]), "overruled": rows.overruled[chunk]}
-        if accepted is not None:
-            columns["accepted"] = accepted[chunk]
-        yield columns
+        if self.guesses is not None:
+            guesses, labels = self.guesses[:size], np.where(probabilities[:, 0] > 0, classes[:, 0], -1)
+            columns |= {"guess": arrow.named(guesses, self.names), "overruled": overruled(guesses, labels)}
+        if accepted:
+            columns["accepted"] = (accepted[0] > 0) | (status == Status.SEED)
+        return arrow.record_batch(columns)
 
 
-def table_chunk(values: np.ndarray, columns: dict[str, Any], names: pa.Array, views: Sequence[str]) -> pa.RecordBatch:
-    """Return some rows of the table, from their `block_values` and their `row_columns`."""
-    top = (values.shape[1] - len(views)) // 2
-    classes, probabilities, weights = np.hsplit(values, [top, 2 * top])
-    first, others = label_columns(classes.astype(np.int16), probabilities, names)
-    shares = {f"weight_{name}": column.round(3) for name, column in zip(views, weights.T, strict=True)}
-    state = {name: columns[name] for name in ("status", "round", "support")}
-    return arrow.record_batch({"id": columns["id"]} | first | state | others | shares | columns)
+def _side_by_side(classes: np.ndarray, probabilities: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    columns = classes[:, :TOP_CLASSES], probabilities[:, :TOP_CLASSES], *others
+    return np.hstack([each.reshape(len(classes), -1) for each in columns], dtype=np.float32)
+
+
+def _read_chunk(make: ChunkMaker, values: Ref) -> pa.RecordBatch:
+    return make(values.get())
 
 
 def label_columns(

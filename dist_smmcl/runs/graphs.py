@@ -4,13 +4,15 @@ import numpy as np
 
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.curriculum.methods import method_of
-from dist_smmcl.dataset.adjacency import Adjacency, Edges, build_adjacency
+from dist_smmcl.dataset.adjacency import Adjacency, build_adjacency
+from dist_smmcl.dataset.census import census_of
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.errors import InputError
 from dist_smmcl.graph.build import JOINT, GraphBuilder
 from dist_smmcl.graph.laplacian import combine
 from dist_smmcl.io.locations import listed
 from dist_smmcl.learners.copies import onto_originals
+from dist_smmcl.linalg.edges import Edges
 from dist_smmcl.runs.record import Run
 from dist_smmcl.runs.review import training_seeds
 from dist_smmcl.store import ArrayWriter, Store, commit_path
@@ -35,7 +37,7 @@ def graph_by_row(work: Workspace, run: Run, store: Store | None, name: str, writ
     """Return a graph whose rows and columns are the user's row numbers. `store` is where the run is kept."""
     dataset = check_graph_name(run, name)
     graph = _by_position(GraphBuilder(work, dataset, run.settings), run, store, name, writer)
-    numbers, copies, heads = _nodes(run, dataset, graph)
+    numbers, copies, heads = _nodes(work, run, dataset, graph)
     renumbered, bounds = writer.put(numbers), graph.bounds
     ties = [writer.put(part) for part in (copies, heads, np.full(len(copies), 2 * COPY_WEIGHT, run.settings.dtype))]
 
@@ -79,17 +81,18 @@ def _committed(run: Run, store: Store | None, name: str) -> list[Adjacency]:
     return [graph for graph in graphs if graph and graph.name == name] if all(graphs) else []
 
 
-def _nodes(run: Run, dataset: Dataset, graph: Adjacency) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _nodes(work: Workspace, run: Run, dataset: Dataset, graph: Adjacency) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the row that takes each position's edges; the copies; and the row that each copy is tied to.
 
     Where identical rows are one point, its edges go to the seed whose label the point took, or else to its first row.
     The others hang on that row by one edge each, which leaves every harmonic function as it was.
     """
-    numbers, originals, linked = dataset.rows(), dataset.originals(), graph.degrees.get() > 0
-    copies = np.flatnonzero(linked[originals] & ~linked)
-    members = np.union1d(copies, originals[copies])
-    seeds, points = training_seeds(run), originals[members]
-    is_taken = (seeds[members] >= 0) & (seeds[members] == onto_originals(seeds, None, originals)[0][points])
+    numbers, linked = dataset.rows(), graph.degrees.get() > 0
+    copies = census_of(work, dataset, run.settings.random_state).copies
+    merged = linked[copies.originals] & ~linked[copies.rows]
+    members = np.union1d(copies.rows[merged], copies.originals[merged])
+    seeds, points = training_seeds(run), copies.originals_of(members)
+    is_taken = (seeds[members] >= 0) & (seeds[members] == onto_originals(seeds, None, copies)[0][points])
     order = np.lexsort((numbers[members], ~is_taken, points))
     rows = numbers[members[order]]
     points, first, group = np.unique(points[order], return_index=True, return_inverse=True)

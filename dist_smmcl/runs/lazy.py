@@ -9,17 +9,15 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from dask import delayed
 from dask.delayed import Delayed
 
 from dist_smmcl.cluster.blocks import by_block, spans
 from dist_smmcl.dataset.record import Dataset, RowIndex
 from dist_smmcl.errors import InputError
-from dist_smmcl.runs.export import block_values, blocks_of, row_columns, row_numbers, table_chunk
-from dist_smmcl.runs.record import Run
-from dist_smmcl.runs.rows import Rows
-from dist_smmcl.store import Ref, store_failures
+from dist_smmcl.runs.export import ChunkMaker, chunk_makers, table_values
+from dist_smmcl.runs.record import Run, Status
+from dist_smmcl.store import Ref, Vector, store_failures
 
 
 def lazy_features(run: Run, location: str | None) -> da.Array:
@@ -28,7 +26,7 @@ def lazy_features(run: Run, location: str | None) -> da.Array:
         cause = "GSL labelled it" if run.adaptation is not None else "all its views are graphs"
         raise InputError(f"this run keeps no features, because {cause}. Label views of features with `label` or SMMCL.")
     width, dtype, chunks = dataset.columns[-1].stop, run.settings.dtype, spans(dataset.bounds)
-    parts = _in_input_order(dataset, [block.get for block in dataset.features], location)
+    parts = _in_input_order(dataset, Vector(dataset.features), location)
     return da.concatenate(
         [
             da.from_delayed(part, (rows.stop - rows.start, width), dtype)
@@ -39,32 +37,26 @@ def lazy_features(run: Run, location: str | None) -> da.Array:
 
 def lazy_table(run: Run, location: str | None, min_precision: float | None, index: Any = None) -> dd.DataFrame:
     """`index` has an entry for each row. By default it is their numbers."""
-    rows, chunks, views = Rows(run), spans(run.dataset.bounds), list(run.dataset.view_weights())
-    reads = [partial(block_values, *block) for block in blocks_of(run)]
+    values, makers = table_values(run, min_precision), chunk_makers(run, min_precision)
     labels = pd.RangeIndex(run.dataset.size) if index is None else index
     # Pandas has floats for integers with gaps, and every partition must have the types of the whole.
-    types: dict[str, type] = {"round": float} if (run.rounds.get() < 0).any() else {}
-    frame = partial(_frame, rows.names, views, types)
-    meta = frame(labels[:0], reads[0]()[:0], next(row_columns(rows, [slice(0, 0)], min_precision)))
-    columns = _task(partial(_all_columns, run, chunks, min_precision, location), "smmcl-columns", len(chunks))()
-    parts = zip(chunks, _in_input_order(run.dataset, reads, location), columns, strict=True)
+    types: dict[str, type] = {"round": float} if run.counts()[Status.UNREACHED] else {}
+    meta = _frame(makers[0], types, labels[:0], values.block(0)[:0])
+    parts = zip(makers, spans(run.dataset.bounds), _in_input_order(run.dataset, values, location), strict=True)
     return dd.from_delayed(
-        [_task(partial(frame, labels[chunk]), "smmcl-table")(*own) for chunk, *own in parts],
+        [_task(partial(_frame, make, types, labels[rows]), "smmcl-table")(own) for make, rows, own in parts],
         meta,
         divisions=(*run.dataset.bounds[:-1], run.dataset.size - 1) if index is None else None,
     )
 
 
-def _in_input_order(
-    dataset: Dataset | RowIndex, reads: Sequence[Callable[[], np.ndarray]], location: str | None
-) -> list[Delayed]:
-    """Return the blocks that `reads` give by position as chunks of the same sizes by row."""
+def _in_input_order(dataset: Dataset | RowIndex, vector: Vector, location: str | None) -> list[Delayed]:
+    """Return a vector's blocks as chunks of the same sizes by row."""
     if isinstance(dataset, RowIndex):
-        return [_task(partial(_read, read, location), "smmcl-read")() for read in reads]
-    numbers, bounds = row_numbers(dataset), dataset.bounds
+        return [_task(partial(_read, block, location), "smmcl-read")() for block in vector.blocks]
     pieces = [
-        _task(partial(_split, read, rows, bounds, location), "smmcl-read", len(reads))()
-        for read, rows in zip(reads, numbers, strict=True)
+        _task(partial(_split, block, rows, dataset.bounds, location), "smmcl-read", len(vector.blocks))()
+        for block, rows in zip(vector.blocks, dataset.row_numbers().blocks, strict=True)
     ]
     return [_task(_join, "smmcl-rows")(*own) for own in zip(*pieces, strict=True)]
 
@@ -74,15 +66,15 @@ def _task(function: Callable[..., Any], name: str, results: int | None = None) -
     return delayed(function, name=f"{name}-0{uuid4().hex}", nout=results, traverse=False)
 
 
-def _read[T](read: Callable[[], T], location: str | None) -> T:
+def _read(block: Ref, location: str | None) -> np.ndarray:
     with store_failures(location):
-        return read()
+        return block.get()
 
 
 def _split(
-    read: Callable[[], np.ndarray], numbers: Ref, bounds: Sequence[int], location: str | None
+    block: Ref, numbers: Ref, bounds: Sequence[int], location: str | None
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    values, rows = _read(read, location), _read(numbers.get, location)
+    values, rows = _read(block, location), _read(numbers, location)
     return [(rows[part], values[part]) for part in by_block(rows, bounds)]
 
 
@@ -91,14 +83,5 @@ def _join(*pieces: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     return values[np.argsort(rows)]
 
 
-def _all_columns(
-    run: Run, chunks: Sequence[slice], min_precision: float | None, location: str | None
-) -> list[dict[str, Any]]:
-    with store_failures(location):
-        return list(row_columns(Rows(run), chunks, min_precision))
-
-
-def _frame(
-    names: pa.Array, views: list[str], types: dict[str, type], index: Any, values: np.ndarray, columns: dict[str, Any]
-) -> pd.DataFrame:
-    return table_chunk(values, columns, names, views).to_pandas().astype(types).set_axis(index)
+def _frame(make: ChunkMaker, types: dict[str, type], index: Any, values: np.ndarray) -> pd.DataFrame:
+    return make(values).to_pandas().astype(types).set_axis(index)

@@ -9,10 +9,10 @@ from dist_smmcl.cluster.blocks import by_block, spans
 from dist_smmcl.dataset.ingest import reduce_whole
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.encoders.stage import replay
-from dist_smmcl.graph.distances import closest, pair_distances
+from dist_smmcl.graph.distances import measure_edges
 from dist_smmcl.graph.neighbours import affordable_probes
 from dist_smmcl.graph.visits import probe_cells
-from dist_smmcl.graph.weights import gaussian_weights
+from dist_smmcl.graph.weights import gaussian_edges
 from dist_smmcl.io import Collection, arrow
 from dist_smmcl.learners.scores import normalised, spread
 from dist_smmcl.learners.support import closeness, mean_distance
@@ -44,8 +44,8 @@ def predict_probabilities(run: Run, rows: Collection) -> Iterator[tuple[np.ndarr
     ):
         # In float32, a matrix product's rounding would make a row's result depend on the rest of its batch.
         points = dataset.joining.apply([view[chunk].astype(float) for view in reduced], present[chunk])
-        neighbours, squared, plain = _neighbours(run, dataset, points)
-        weights = gaussian_weights(squared, recipe.graph.decay) * present[chunk].any(1, keepdims=True)
+        neighbours, weights, plain = _neighbours(run, dataset, points)
+        weights *= present[chunk].any(1, keepdims=True)
         probabilities = _vote(run, neighbours, weights)
         support = (normalised(weights) * run.support.get()[neighbours]).sum(1)
         if (model := run.inductive_model) is not None:
@@ -70,7 +70,7 @@ def prediction_chunks(run: Run, rows: Collection) -> Iterator[pa.RecordBatch]:
 
 
 def _neighbours(run: Run, dataset: Dataset, points: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return the nearest rows and their squared distances under the run's last metric, and a mean plain distance."""
+    """Return the nearest rows and their edges' weights under the run's last metric, and a mean plain distance."""
     index, count, recipe = dataset.index(), run.settings.n_neighbors, run.settings.recipe.graph
     metric = PLAIN if run.inductive_model is None else run.inductive_model.metric.get()
     candidates = count if metric.projection is None else recipe.candidates_per_neighbour * count
@@ -83,10 +83,8 @@ def _neighbours(run: Run, dataset: Dataset, points: np.ndarray) -> tuple[np.ndar
         if len(edges):
             needed, place = np.unique(found.ids.ravel()[edges] - start, return_inverse=True)
             theirs = metric.embedded(block.get()[needed].astype(float))
-            squared.ravel()[edges] = pair_distances(
-                own, theirs, edges // squared.shape[1], place, 0, np.ones(own.shape[1])
-            )
-    return *closest(found.ids, squared, count), mean_distance(found.squared, count)
+            measure_edges(own, theirs, edges, place, [slice(0, own.shape[1])], squared[None])
+    return *gaussian_edges(found.ids, squared, count, recipe.decay), mean_distance(found.squared, count)
 
 
 def _vote(run: Run, neighbours: np.ndarray, weights: np.ndarray) -> np.ndarray:

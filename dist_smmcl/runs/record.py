@@ -2,6 +2,7 @@
 
 from enum import IntEnum
 
+import numpy as np
 from msgspec import Struct
 
 from dist_smmcl.adapt.model import Adaptation
@@ -17,7 +18,7 @@ from dist_smmcl.learners.inductive import InductiveModel
 from dist_smmcl.learners.priors import Priors
 from dist_smmcl.learners.scores import Scores
 from dist_smmcl.runs.accuracy import Estimate
-from dist_smmcl.store import Ref
+from dist_smmcl.store import Ref, Vector
 
 
 class Status(IntEnum):
@@ -38,10 +39,10 @@ class Run(Struct, frozen=True):
     """GSL keeps no features, only its model."""
     classes: list[str]
     scores: list[Scores]
-    status: Ref
+    status: Vector
     """Each row's `Status`."""
-    rounds: Ref
-    support: Ref
+    rounds: Vector
+    support: Vector
     audit: Ref
     """Positions."""
     view_weights: list[Ref]
@@ -57,7 +58,7 @@ class Run(Struct, frozen=True):
     """The sources of guesses, which later runs on these rows go on using."""
     class_shares: dict[str, float] | None = None
     """Those that the user gave, summing to 1."""
-    audited: Ref | None = None
+    audited: Vector | None = None
     """Which positions the audit can speak for, if not all: the others came or changed after it was drawn."""
     calibration: Calibration | None = None
     choices: str = ""
@@ -75,6 +76,10 @@ class Run(Struct, frozen=True):
     @property
     def method(self) -> str:
         return "gsl" if self.adaptation is not None else self.settings.method_name
+
+    def counts(self) -> list[int]:
+        """Return how many rows have each `Status`."""
+        return np.sum([np.bincount(block.get(), minlength=len(Status)) for block in self.status.blocks], 0).tolist()
 
     @property
     def featured(self) -> Dataset | None:

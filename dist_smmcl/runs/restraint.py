@@ -49,7 +49,7 @@ def restrain(
     if (judged := untaught & guessed).sum() < recipe.fewest_untaught:
         return Restrained(last)
 
-    guesses, copies = np.where(guessed, logs.argmax(1), -1), problem.copies[rows]
+    guesses, copies = np.where(guessed, logs.argmax(1), -1), problem.copies.counts(rows)
     sureness = float(softmax(logs[guessed]).max(1).mean())
     noise = LabelNoise.fit(views[judged], guesses[judged], 1 - sureness, recipe.stated_rows)
     posterior = noise.posterior(views, guesses)
@@ -63,9 +63,9 @@ def restrain(
     clustered = skill**sureness * max(1 - sureness - noise.wrong, 0)
     # Disagreement beyond the views' own mistakes is the guesses' fault, whatever the source says.
     unexplained = skill * max(overruled(views.argmax(1), judged) - (1 - strength), 0)
-    doubted = max(scattered, clustered + unexplained, skill * overruled(last.labels.get()[rows], guessed))
-
     gather = partial(take, work, bounds=problem.dataset.bounds, rows=rows)
+    doubted = max(scattered, clustered + unexplained, skill * overruled(gather(last.labels.block), guessed))
+
     scores = last.scores
     classes = gather(lambda block: scores[block].classes.get())
     probabilities = gather(lambda block: scores[block].probabilities.get())

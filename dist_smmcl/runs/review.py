@@ -6,6 +6,7 @@ It uses the default's learners and teachers whatever the run's method, and is co
 import numpy as np
 from msgspec import Struct
 
+from dist_smmcl.cluster.blocks import gathered, take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import make_settings
 from dist_smmcl.curriculum.auto import AutoParts
@@ -17,6 +18,7 @@ from dist_smmcl.learners.ensemble import Ensemble
 from dist_smmcl.learners.fold_models import FoldModels
 from dist_smmcl.learners.folds import Split, cross_validate, make_folds
 from dist_smmcl.learners.problem import Problem, without
+from dist_smmcl.learners.scores import labels_of
 from dist_smmcl.learners.validation import Validation, score_rows
 from dist_smmcl.runs.record import Run, Status
 from dist_smmcl.store import ArrayWriter, Ref, fingerprint
@@ -77,7 +79,7 @@ def judge_seeds(work: Workspace, run: Run) -> Verdicts:
         # A copy shares the verdict on the seed that stands for it, unless it contradicts that one.
         seeds, judged = np.flatnonzero(labels >= 0), np.arange(len(labels))
         judged[problem.near_copies[0]] = problem.near_copies[1]
-        judged = judged[problem.originals[seeds]]
+        judged = judged[problem.copies.originals_of(seeds)]
         contradicts = labels[seeds] != taught[problem.seeds[judged]]
         suspicion = np.where(contradicts, np.nan_to_num(-suspicion[judged]), suspicion[judged])
         rival = np.where(contradicts, taught[problem.seeds[judged]], rival[judged])
@@ -94,13 +96,15 @@ def try_teachers(work: Workspace, run: Run) -> Trial:
         graph, audit = problem.graphs.all[0], run.audit.get()
 
         def predict(splits: list[Split]) -> list[np.ndarray]:
-            return [_first_round(work, problem.with_seeds(each.seeds), validation, each.withheld) for each in splits]
+            return [
+                _first_round(work, problem.with_seeds(work, each.seeds), validation, each.withheld) for each in splits
+            ]
 
         difficulty, wrong = np.zeros(0), np.zeros(0, bool)
         with work.timed("teachers"):
             if len(audit) and run.estimate is not None:
                 difficulty, wrong = (
-                    _first_round(work, problem, validation, problem.originals[audit])[:, 0],
+                    _first_round(work, problem, validation, problem.copies.originals_of(audit))[:, 0],
                     ~run.estimate.right.get(),
                 )
             elif folds := make_folds(problem, FOLDS):
@@ -119,7 +123,7 @@ def can_review(run: Run) -> bool:
 
 def training_seeds(run: Run) -> np.ndarray:
     """Return the class of each position that the run learned from, and -1 elsewhere."""
-    labels = np.concatenate([block.labels() for block in run.scores])
+    labels = labels_of(run.scores).get()
     return without(np.where(run.status.get() == Status.SEED, labels, np.int16(-1)), run.audit.get())
 
 
@@ -140,9 +144,10 @@ def _first_round(work: Workspace, problem: Problem, validation: Validation, rows
     with work.scratch() as scratch:
         parts = AutoParts(Ensemble(work, problem, scratch), validation, problem.recipe.curriculum.shares)
         first, ease = parts.begin(scratch), np.zeros(len(problem.seeds), np.float32)
+        labels = take(work, first.labels.block, problem.dataset.bounds, rows)
         if first.finished:
-            return np.column_stack([np.ones(len(rows)), first.labels.get()[rows]])
+            return np.column_stack([np.ones(len(rows)), labels])
         curriculum, _ = merge_assessments(work, parts.teach(first, scratch), problem.settings, scratch)
-        ease[curriculum.candidates] = curriculum.ease
-        harder = np.searchsorted(np.sort(curriculum.ease), ease[rows]) / len(curriculum.ease)
-        return np.column_stack([1 - harder, first.labels.get()[rows]])
+        ease[curriculum.candidates.get()] = of_candidates = gathered(work, curriculum.ease)
+        harder = np.searchsorted(np.sort(of_candidates), ease[rows]) / curriculum.size
+        return np.column_stack([1 - harder, labels])

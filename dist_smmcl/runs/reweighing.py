@@ -20,8 +20,7 @@ def reweighed_round(work: Workspace, problem: Problem, last: Round, extra: float
     if not extra or problem.priors is None:
         return last
     scores = work.map(partial(_reweigh_block, problem.priors, extra, writer), range(len(last.scores)), last.scores)
-    again = Round.of(work, last.number, scores, last.admitted.get(), 0, writer)
-    return structs.replace(last, scores=scores, labels=again.labels, confidence=again.confidence)
+    return structs.replace(last, scores=scores)
 
 
 def reweighed(

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from dist_smmcl.dataset.record import Dataset, RowIndex
 from dist_smmcl.io import arrow
+from dist_smmcl.learners.scores import confidence_of, labels_of
 from dist_smmcl.runs.record import STATUSES, Run, Status
 
 
@@ -14,12 +15,16 @@ class RowIds:
     """The rows of a data set, which need not have a run."""
 
     def __init__(self, dataset: Dataset | RowIndex) -> None:
-        self.positions, self.ids = dataset.positions(), dataset.ids()
+        self.dataset, self.ids = dataset, dataset.ids()
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        return self.dataset.positions()
 
     def ids_of(self, rows: np.ndarray | slice) -> pa.Array:
         if self.ids is None:
             return arrow.from_numpy(
-                np.arange(*rows.indices(len(self.positions))) if isinstance(rows, slice) else rows.astype(np.int64)
+                np.arange(*rows.indices(self.dataset.size)) if isinstance(rows, slice) else rows.astype(np.int64)
             )
         return self.ids[rows] if isinstance(rows, slice) else self.ids.take(arrow.from_numpy(rows))
 
@@ -34,11 +39,11 @@ class Rows(RowIds):
     @cached_property
     def labels(self) -> np.ndarray:
         """Class numbers, and -1 for an unreached row."""
-        return np.concatenate([block.labels() for block in self.run.scores])[self.positions]
+        return labels_of(self.run.scores).get()[self.positions]
 
     @cached_property
     def confidence(self) -> np.ndarray:
-        return np.concatenate([block.probabilities.get()[:, 0].copy() for block in self.run.scores])[self.positions]
+        return confidence_of(self.run.scores).get()[self.positions]
 
     @cached_property
     def support(self) -> np.ndarray:
@@ -68,7 +73,7 @@ class Rows(RowIds):
     @cached_property
     def guesses(self) -> np.ndarray:
         """The class that each row's most trusted source guessed, or -1."""
-        size = len(self.positions)
+        size = self.dataset.size
         guesses = np.full(size, -1, np.int16)
         for source in sorted(self.run.priors, key=lambda each: each.trust):
             own = source.numbers_in(self.run.classes)[source.guesses.get()]
@@ -77,7 +82,7 @@ class Rows(RowIds):
 
     @cached_property
     def overruled(self) -> np.ndarray:
-        return (self.guesses >= 0) & (self.labels >= 0) & (self.guesses != self.labels)
+        return overruled(self.guesses, self.labels)
 
     def names_of(self, labels: np.ndarray) -> pa.Array:
         """Return class numbers as names; -1 is null."""
@@ -89,3 +94,7 @@ class Rows(RowIds):
     @cached_property
     def names(self) -> pa.Array:
         return arrow.from_strings(self.run.classes)
+
+
+def overruled(guesses: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return (guesses >= 0) & (labels >= 0) & (guesses != labels)

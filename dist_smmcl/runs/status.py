@@ -2,8 +2,6 @@
 
 import time
 
-import numpy as np
-
 from dist_smmcl.runs.record import Run
 from dist_smmcl.store import HELD, Store
 from dist_smmcl.store.activity import SILENT_S, live_jobs
@@ -28,7 +26,7 @@ def describe_store(store: Store) -> str:
 
 
 def _cells(number: str, run: Run) -> tuple[str, ...]:
-    seeds, _, unreached = np.bincount(run.status.get(), minlength=3)
+    seeds, _, unreached = run.counts()
     counts = [f"{count:,}" for count in (run.dataset.size, len(run.classes), seeds, unreached)]
     estimate = run.estimate
     accuracy = "" if estimate is None else f"{estimate.accuracy.value:.1%} on {estimate.basis.split()[0]}"

@@ -1,14 +1,16 @@
 """What a run did, in a few lines of text."""
 
-import numpy as np
-
-from dist_smmcl.runs.acceptance import accepted_rows, enough_audit
-from dist_smmcl.runs.record import Run
+from dist_smmcl.learners.scores import confidence_of
+from dist_smmcl.runs.acceptance import accepted_positions, enough_audit
+from dist_smmcl.runs.record import Run, Status
 from dist_smmcl.runs.rows import Rows
+
+SURVEYED_ROWS = 1_000_000
+"""Those whose confidence shows how large an audit must be."""
 
 
 def summarise(run: Run, min_precision: float | None = None) -> str:
-    seeds, inferred, unreached = np.bincount(run.status.get(), minlength=3)
+    seeds, inferred, unreached = run.counts()
     lines = [
         f"{run.dataset.size:,} rows, {len(run.classes):,} classes: "
         f"{seeds:,} seeds, {inferred:,} inferred, {unreached:,} unreached"
@@ -30,11 +32,14 @@ def summarise(run: Run, min_precision: float | None = None) -> str:
     if run.estimate is not None:
         lines.append(run.estimate.describe())
     if min_precision is not None:
-        rows = Rows(run)
-        count = accepted_rows(rows, min_precision).sum()
+        count = sum(int(block.get().sum()) for block in accepted_positions(run, min_precision).blocks)
         lines.append(f"{count:,} inferred rows are accepted at a precision of {min_precision:.1%}")
         if not count and inferred:
-            size = enough_audit(rows.confidence[rows.inferred], min_precision)
+            step = inferred // SURVEYED_ROWS + 1
+            surveyed = confidence_of(run.scores).map(
+                lambda own, status: own[status == Status.INFERRED][::step].copy(), run.status
+            )
+            size = enough_audit(surveyed.get(), min_precision)
             advice = (
                 f"A new random audit of about {size:,} rows should be enough: `suggest --audit {size}`." if size else ""
             )

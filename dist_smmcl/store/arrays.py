@@ -90,6 +90,16 @@ class Spilled(Stored):
         return np.frombuffer(content, self.dtype).reshape(self.shape).copy()
 
 
+class Excerpt(Ref):
+    """Some rows of a stored array."""
+
+    def __init__(self, whole: Stored, start: int, stop: int) -> None:
+        self.whole, self.start, self.stop = whole, start, stop
+
+    def get(self) -> np.ndarray:
+        return self.whole.get()[self.start : self.stop].copy()
+
+
 @dataclass(frozen=True)
 class SparseRef:
     """A CSR matrix as three arrays."""

@@ -19,7 +19,7 @@ from obstore.exceptions import AlreadyExistsError, BaseError
 from dist_smmcl.config.recipe import ALGORITHM_VERSION
 from dist_smmcl.config.urls import AZURE_CONTAINER
 from dist_smmcl.errors import InputError, StoreError
-from dist_smmcl.store.arrays import ArrayWriter, Held, Ref, Stored
+from dist_smmcl.store.arrays import ArrayWriter, Excerpt, Held, Ref, Stored
 from dist_smmcl.store.migrations import FORMAT, migrated
 from dist_smmcl.store.objects import objects_at
 
@@ -145,12 +145,6 @@ class Store:
         """Record a version of the collection, unless another job has taken its number."""
         return self._create(f"{VERSIONS}/{number:09}.json", _encode(record))
 
-    def discard(self, writer: ArrayWriter) -> None:
-        """Delete all that a writer wrote."""
-        # Scratch that stays behind does no harm, and the failure that is being cleaned up after matters more.
-        with suppress(OSError, BaseError):
-            self.delete(self.paths(writer.prefix))
-
     def paths(self, prefix: str) -> list[str]:
         return list(self.sizes(prefix))
 
@@ -208,15 +202,16 @@ class Store:
             envelope = msgspec.json.decode(content, type=_Envelope)
             if xxhash.xxh3_128_hexdigest(envelope.record) == envelope.xxh3:
                 body: bytes | msgspec.Raw = envelope.record
-                if envelope.format < FORMAT and path.startswith(("runs/", f"{HELD}/")):
+                if envelope.format < FORMAT:
                     body = msgspec.json.encode(migrated(msgspec.json.decode(body), envelope.format))
                 return msgspec.json.decode(body, type=record_type, dec_hook=self._reference)
         raise StoreError(
             f"{self.location}/{path} is damaged. Delete that file, and the job will rebuild what it recorded."
         )
 
-    def _reference(self, _: type, entry: dict[str, str]) -> Ref:
-        return Stored(self.location, entry["array"], entry["xxh3"])
+    def _reference(self, _: type, entry: dict[str, Any]) -> Ref:
+        stored = Stored(self.location, entry["array"], entry["xxh3"])
+        return Excerpt(stored, *entry["rows"]) if "rows" in entry else stored
 
 
 def in_memory[T](record: T) -> T:
@@ -241,6 +236,12 @@ def _lacks_hard_links(folder: str) -> bool:
     return False
 
 
+def _entry(ref: Stored | Excerpt) -> dict[str, Any]:
+    if isinstance(ref, Excerpt):
+        return _entry(ref.whole) | {"rows": [ref.start, ref.stop]}
+    return {"array": ref.path, "xxh3": ref.digest}
+
+
 def _encode(record: Any) -> bytes:
-    body = msgspec.json.encode(record, enc_hook=lambda ref: {"array": ref.path, "xxh3": ref.digest})
+    body = msgspec.json.encode(record, enc_hook=_entry)
     return msgspec.json.encode(_Envelope(xxhash.xxh3_128_hexdigest(body), msgspec.Raw(body), FORMAT, uuid4().hex))

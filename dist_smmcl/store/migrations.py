@@ -1,21 +1,24 @@
-"""Runs of an earlier store format, brought to today's as they are read. Nothing in the store is rewritten.
+"""Records of an earlier store format, brought to today's as they are read. Nothing in the store is rewritten.
 
-Only runs need this. No other record of an earlier release is ever looked up, because its fingerprint differs.
+Runs, versions and graphs need this. No other earlier record is ever looked up, because its fingerprint differs.
 """
 
+from itertools import accumulate, pairwise
 from typing import Any
 
 type Record = dict[str, Any]
 
 
-def migrated(run: Record, version: int) -> Record:
-    """Return the record of a run that was written in format `version`."""
+def migrated(record: Record, version: int) -> Record:
+    """Return a record that was written in format `version`."""
     for migrate in _STEPS[version - 1 :]:
-        migrate(run)
-    return run
+        migrate(record)
+    return record
 
 
 def _from_format_1(run: Record) -> None:
+    if "inducer" not in run:
+        return
     _rename(run, inducer="inductive_model", hints="priors")
     run["algorithm"] = 1
     run["priors"] = [] if run["priors"] is None else [run["priors"]]
@@ -52,10 +55,33 @@ def _dataset_from_format_1(dataset: Record) -> None:
         _dataset_from_format_1(dataset["ingested"])
 
 
+def _from_format_2(value: Any) -> None:
+    """Cut whole vectors into blocks, in every run and graph that the value holds."""
+    if not isinstance(value, dict | list):
+        return
+    for each in value.values() if isinstance(value, dict) else value:
+        _from_format_2(each)
+    if isinstance(value, dict) and "array" in _entry(value, "degrees") and "bounds" in value:
+        _cut(value, "degrees", value["bounds"])
+    if isinstance(value, dict) and "array" in _entry(value, "status") and "dataset" in value:
+        sizes = [size for each in value["dataset"].get("segments", [value["dataset"]]) for size in each["sizes"]]
+        for name in ("status", "rounds", "support", "audited"):
+            if value.get(name) is not None:
+                _cut(value, name, [0, *accumulate(sizes)])
+
+
+def _entry(record: Record, name: str) -> Record:
+    return entry if isinstance(entry := record.get(name), dict) else {}
+
+
+def _cut(record: Record, name: str, bounds: list[int]) -> None:
+    record[name] = {"blocks": [record[name] | {"rows": rows} for rows in pairwise(bounds)]}
+
+
 def _rename(record: Record, **names: str) -> None:
     for old, new in names.items():
         record[new] = record.pop(old)
 
 
-_STEPS = [_from_format_1]
+_STEPS = [_from_format_1, _from_format_2]
 FORMAT = len(_STEPS) + 1

@@ -125,11 +125,11 @@ def test_a_persisted_chunk_is_read_by_the_worker_that_has_it(client):
     (view,) = as_collection(persisted).views
     holders = [client.who_has()[key][0] for (key,) in persisted.__dask_keys__()]
     parts = [view.part(start, start + 20) for start in range(0, 400, 20)]
-    tasks = [lambda part=part: (get_worker().address, part.read(0, 20)[0]) for part in parts]
     stealing = client.cluster.scheduler.extensions["stealing"]
     client.sync(stealing.stop)  # an idle worker may otherwise take a task, and its chunk with it
     with engines.open_engine() as engine:
-        places, rows = zip(*engine.run("read", tasks, lambda: None), strict=True)
+        read = engine.run("read", lambda part: (get_worker().address, part.read(0, 20)[0]), list(zip(parts)), int)
+    places, rows = zip(*read, strict=True)
     assert list(places) == [holders[0]] * 10 + [holders[1]] * 10
     assert_array_equal(np.concatenate(rows), X)
 
@@ -174,7 +174,7 @@ def test_no_task_outlives_a_failure():
     engine = engines.Engine()
     engine.threads = 2
     with pytest.raises(ZeroDivisionError):
-        engine.run("test", [slow, lambda: started.wait() / 0], lambda: None)
+        engine.run("test", lambda task: task(), [(slow,), (lambda: started.wait() / 0,)], lambda: None)
     assert ended
 
 

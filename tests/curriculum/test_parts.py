@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 from scipy.stats import rankdata
 
+from dist_smmcl import Recipe
+from dist_smmcl.curriculum.admission import easiest_shares
 from dist_smmcl.curriculum.auto import AutoParts
-from dist_smmcl.curriculum.loop import merge_assessments
+from dist_smmcl.curriculum.loop import Curriculum, Round, Summary, merge_assessments
 from dist_smmcl.curriculum.methods import run_method, validated
 from dist_smmcl.learners.ensemble import Ensemble
 from dist_smmcl.learners.fold_models import FoldModels
-from dist_smmcl.store import ArrayWriter
+from dist_smmcl.learners.scores import Scores, confidence_of
+from dist_smmcl.store import ArrayWriter, Vector
 from tests.cases import blobs, posed, seeded, whole
 
 VIEWS, TRUTH = blobs(300, 3, noise=1.5)
@@ -34,7 +37,9 @@ def test_a_teachers_difficulty_is_its_ranked_reliability_and_margin(taught, teac
     precision = weights.sum(1) + 0.01
     reliability = 1 / (precision - weights**2 @ (free / precision))
     if teacher:
-        evidence = weights @ (np.eye(3)[labels] * first.confidence.get()[:, None]) / weights.sum(1, keepdims=True)
+        evidence = (
+            weights @ (np.eye(3)[labels] * confidence_of(first.scores).get()[:, None]) / weights.sum(1, keepdims=True)
+        )
     else:
         evidence = np.log(np.vstack([block.dense(3) for block in first.scores]))
     margin = evidence[np.arange(300), labels] - np.where(np.eye(3, dtype=bool)[labels], -np.inf, evidence).max(1)
@@ -46,11 +51,30 @@ def test_a_teachers_difficulty_is_its_ranked_reliability_and_margin(taught, teac
 
 def test_each_class_admits_its_easiest_share(taught):
     _, parts, first, _, curriculum = taught
-    chosen = np.isin(curriculum.candidates, parts.select(first, curriculum))
+    candidates, ease = curriculum.candidates.get(), curriculum.ease.get()
+    selection = parts.select(first, curriculum, ArrayWriter())
+    chosen = selection.chosen.get()[candidates]
+    assert selection.size == chosen.sum() == selection.chosen.get().sum()
     for label in range(3):
-        members = first.labels.get()[curriculum.candidates] == label
+        members = first.labels.get()[candidates] == label
         assert chosen[members].sum() == np.ceil(0.3 * members.sum())
-        assert curriculum.ease[members & chosen].min() >= curriculum.ease[members & ~chosen].max()
+        assert ease[members & chosen].min() >= ease[members & ~chosen].max()
+
+
+@pytest.mark.parametrize("levels", [1, 5, 10**6])
+def test_a_large_class_admits_its_share_by_a_sample_however_many_rows_tie(levels):
+    views, truth = blobs(3000, 3)
+    recipe = Recipe().with_values({"curriculum.ranked_per_class": 400})
+    with posed(views, seeded(truth, 4), recipe=recipe, block_rows=700) as (work, problem):
+        labels, rows = truth[problem.dataset.rows()], Vector.counting(problem.dataset.bounds)
+        ease = np.random.default_rng(0).integers(levels, size=3000).astype(float)
+        scores = [Scores.of(np.eye(3)[block.get()], 3, ArrayWriter()) for block in problem.cut(labels).blocks]
+        curriculum = Curriculum(3000, True, rows, rows, problem.cut(ease))
+        previous = Round(0, False, scores, rows, [], Summary())
+        chosen = easiest_shares(work, problem, previous, curriculum, 0.3, ArrayWriter()).chosen.get()
+    for members in labels == np.arange(3)[:, None]:
+        assert chosen[members].mean() == pytest.approx(0.3, abs=0.06)
+        assert ease[members & chosen].min() >= ease[members & ~chosen].max()
 
 
 def laplace(weights, targets, seeds):

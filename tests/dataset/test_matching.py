@@ -4,6 +4,7 @@ from scipy import sparse
 
 from dist_smmcl import InputError
 from dist_smmcl.config.settings import make_settings
+from dist_smmcl.dataset.census import census_of
 from dist_smmcl.dataset.matching import by_content, match_rows
 from dist_smmcl.dataset.repeats import refuse_repeats
 from dist_smmcl.dataset.subset import subset
@@ -52,9 +53,13 @@ def test_a_subset_reads_its_rows(form):
 def test_originals_are_the_first_of_identical_rows():
     (view, _), truth = blobs(90)
     view[60:] = view[:30]
-    with ingested([view], make_settings(block_rows=30)) as (_, dataset):
-        originals, rows = dataset.originals(), dataset.rows()
+    with ingested([view], make_settings(block_rows=30)) as (work, dataset):
+        copies, rows = census_of(work, dataset, 0).copies, dataset.rows()
+    originals = copies.originals_of(np.arange(90))
+    starts = np.repeat(dataset.bounds[:-1], np.diff(dataset.bounds))
+    np.testing.assert_array_equal(copies.sources(dataset.bounds).get() + starts, originals)
+    np.testing.assert_array_equal(copies.counts(originals), np.bincount(originals)[originals])
     np.testing.assert_array_equal(view[rows[originals]], view[rows])
     assert (len(set(originals)), (originals <= np.arange(90)).all()) == (60, True)
-    with ingested([view, communities(truth)], make_settings()) as (_, dataset):
-        np.testing.assert_array_equal(dataset.originals(), np.arange(90))
+    with ingested([view, communities(truth)], make_settings()) as (work, dataset):
+        assert not len(census_of(work, dataset, 0).copies.rows)

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 
 from dist_smmcl.cluster.engine import open_engine
 from dist_smmcl.config.settings import make_settings
+from dist_smmcl.dataset.census import census_of
 from dist_smmcl.dataset.ingest import ingest, reduce_whole
 from dist_smmcl.dataset.update import catch_up
 from dist_smmcl.graph import build
@@ -70,7 +71,8 @@ def test_changes_of_every_kind_are_mended_without_a_new_search(work, monkeypatch
 
 def test_a_copy_joins_the_search_when_its_original_is_removed(work, monkeypatch):
     def originals_only(builder, view):
-        return builder.dataset.present().any(1) & (builder.dataset.originals() == np.arange(builder.dataset.size))
+        census = census_of(builder.work, builder.dataset, 0)
+        return census.copies.left_out(census.featured)
 
     monkeypatch.setattr(build.GraphBuilder, "_present", originals_only)
     ids, content = np.arange(600), np.r_[:570, 10:40]

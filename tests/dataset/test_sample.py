@@ -1,9 +1,12 @@
 import numpy as np
 from scipy import sparse
 
+from dist_smmcl.cluster.blocks import even_bounds
 from dist_smmcl.config.settings import make_settings
+from dist_smmcl.dataset.census import draw
 from dist_smmcl.dataset.sample import sample_by_content
 from dist_smmcl.linalg.row_digests import row_digests
+from dist_smmcl.store import Vector
 from tests.cases import blobs, ingested, whole
 
 COUNTS = np.random.default_rng(0).poisson(0.7, (3000, 40)) - 1
@@ -20,9 +23,21 @@ def test_a_digest_follows_a_rows_values_and_not_their_type():
 def test_a_sample_has_no_copies_and_ignores_the_order_of_rows():
     digests = row_digests(COUNTS)
     repeated = np.random.default_rng(0).permutation(np.r_[digests, np.repeat(digests[:5], 9000)])
-    sample = digests[sample_by_content(digests, 500, 0)]
-    assert len(set(sample)) == 500
-    np.testing.assert_array_equal(repeated[sample_by_content(repeated, 500, 0)], sample)
+
+    def sample(digests, blocks):
+        bounds = even_bounds(len(digests), blocks)
+        return digests[sample_by_content(work, Vector.cut(digests, bounds), bounds, 500, 0)]
+
+    with ingested(blobs(20)[0], make_settings()) as (work, _):
+        assert len(set(sample(digests, 1))) == 500
+        np.testing.assert_array_equal(sample(repeated, 7), sample(digests, 1))
+
+
+def test_a_draw_has_the_smallest_keys_even_if_those_of_the_eligible_rows_are_large():
+    keys = np.random.default_rng(0).random(5000, np.float32)
+    for eligible, count in (keys > 0.9, 20), (keys >= 0, 300), (keys > 0.99, 500), (keys > 1, 5), (keys >= 0, 0):
+        rows = np.flatnonzero(eligible)
+        np.testing.assert_array_equal(draw(eligible, keys, count), np.sort(rows[np.argsort(keys[rows])[:count]]))
 
 
 def test_the_data_set_does_not_depend_on_the_order_of_rows():

@@ -51,14 +51,13 @@ def test_a_store_gives_the_same_lists_and_what_is_read_does_not_grow_with_the_bl
                 features[:] = [scratch.put(block.get()) for block in features]
                 start = traffic.bytes_read
                 found = GraphBuilder(stored, dataset, settings).neighbours(None, 10)
-                metric = 5, np.full(40, 2.0)
-                squared = neighbour_distances(
-                    stored, features, dataset.bounds, lambda block, found=found: found.ids[block].get(), metric, scratch
-                )
+                parts = [slice(5, 45), slice(50, 53)]
+                squared = neighbour_distances(stored, features, dataset.bounds, found.ids, parts, lambda _, each: each)
                 read.append(traffic.bytes_read - start)
-                ids, points, squared = whole(found.ids), 2 * whole(features)[:, 5:45], whole(squared)
+                ids, points, squared = whole(found.ids), whole(features), np.concatenate(squared, 1)
                 np.testing.assert_array_equal(whole(found.squared), whole(expected.squared))
         np.testing.assert_array_equal(ids, whole(expected.ids))
-        np.testing.assert_allclose(squared, np.square(points[ids] - points[:, None]).sum(2), rtol=1e-4)
+        gaps = np.square(points[ids] - points[:, None])
+        np.testing.assert_allclose(squared, [gaps[..., part].sum(2) for part in parts], rtol=1e-4)
         assert "neighbours" in zarr.open_array(folder / found.ids[1].path, mode="r").attrs["holds"]
     assert read[1] < 1.5 * read[0], read

@@ -1,5 +1,8 @@
 """Each learner, and the metric between rounds, against a plain dense form."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import linalg
@@ -9,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from dist_smmcl import Recipe
 from dist_smmcl.learners.ensemble import Ensemble
 from dist_smmcl.learners.propagation import Walk
-from dist_smmcl.learners.protocol import TrainingLabels
+from dist_smmcl.learners.protocol import Learned, TrainingLabels
 from dist_smmcl.store import ArrayWriter
 from tests.cases import blobs, communities, posed, seeded, whole
 
@@ -19,16 +22,24 @@ VIEWS, TRUTH = blobs(300, 3)
 def fitted(work, problem, learned=False):
     """Return the training labels, the geometry, the models, and each learner's scores of all rows."""
     training, writer = TrainingLabels.of_seeds(problem.seeds), ArrayWriter()
-    training.weights[:] *= np.random.default_rng(0).uniform(0.5, 1, len(problem.seeds))
+    training.weights[:] *= np.random.default_rng(0).uniform(0.5, 1, len(training.rows))
     if learned:
         rows = np.flatnonzero(problem.seeds < 0)[::3]
-        training.labels[rows], training.weights[rows] = TRUTH[problem.dataset.rows()[rows]], 0.25
+        labels = np.full(len(problem.seeds), -1, np.int16)
+        labels[rows] = TRUTH[problem.dataset.rows()[rows]]
+        training = replace(training, learned=Learned(problem.cut(labels), np.bincount(labels[rows]), np.full(3, 0.25)))
     ensemble = Ensemble(work, problem, writer)
     geometry = ensemble.geometry(training if learned else None, writer)
     (models,) = ensemble.fit([training], geometry, writer)
     blocks = range(len(problem.dataset.features))
     scores = np.concatenate([scores for block in blocks for _, scores, _ in models.score(block)], 1)
-    return training, geometry, models, dict(zip(models.by_name, scores, strict=True))
+    labels, weights = (each.get() for each in training.by_position(problem.dataset.bounds))
+    return (
+        SimpleNamespace(labels=labels, weights=weights, is_seed=problem.seeds >= 0),
+        geometry,
+        models,
+        dict(zip(models.by_name, scores, strict=True)),
+    )
 
 
 @pytest.mark.parametrize("name", ["graph", "given"])

@@ -6,9 +6,8 @@ from scipy import sparse
 
 from dist_smmcl import ConvergenceError
 from dist_smmcl.linalg import cg
-from dist_smmcl.linalg.grouping import group_by, intervals
+from dist_smmcl.linalg.grouping import group_by, group_by_block
 from dist_smmcl.linalg.pca import principal_directions
-from dist_smmcl.linalg.top import top_columns
 from tests.curriculum import oracle
 
 RNG = np.random.default_rng(0)
@@ -62,5 +61,7 @@ def test_grouping_and_top_columns_match_numpy():
     order, starts = group_by(keys, 60)
     np.testing.assert_array_equal(order, np.argsort(keys, kind="stable"))
     np.testing.assert_array_equal(np.diff(starts), np.bincount(keys, minlength=60))
-    np.testing.assert_array_equal(intervals(keys - 1, [0, 7, 30]), np.searchsorted([0, 7, 30], keys - 1, side="right"))
+    order, starts = group_by_block(keys - 1, [0, 7, 7, 30])
+    expected = [np.flatnonzero((keys > low) & (keys <= high)) for low, high in ((0, 7), (7, 7), (7, 30))]
+    assert [part.tolist() for part in np.split(order, starts[1:-1])] == [part.tolist() for part in expected]
     np.testing.assert_array_equal(top_columns(values, 6)[0], np.argsort(-values, axis=1, kind="stable")[:, :6])

@@ -51,7 +51,7 @@ class Map:
 
 def sample_points(work: Workspace, rows: Rows, dataset: Dataset) -> Sample:
     rng = np.random.default_rng(0)
-    featured, features = np.any(dataset.present()[rows.positions], axis=1), dataset.features
+    featured, features = np.any(dataset.present().get()[rows.positions], axis=1), dataset.features
     random = rng.choice(np.flatnonzero(featured), min(SAMPLE, int(featured.sum())), replace=False)
     seeds = rng.permutation(np.flatnonzero(featured & (training_seeds(rows.run) >= 0)[rows.positions]))[:SEEDS]
     points = take(work, lambda block: features[block].get(), dataset.bounds, rows.positions[np.append(random, seeds)])
