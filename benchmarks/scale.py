@@ -2,8 +2,8 @@
 
 A cluster of many workers has many blocks, and each worker's cache holds few of them. So the jobs run on a local cluster
 whose caches hold a few blocks' features. Prints, for each stage, the MB and the objects of arrays that were read from
-the store and written to it, the MB that the driver read, and the CPU seconds of the tasks and of the driver. The
-driver's seconds include the scheduler's.
+the store and written to it, the ranges read of the objects that tasks send each other, the MB that the driver read, and
+the CPU seconds of the tasks and of the driver. The driver's seconds include the scheduler's.
 """
 
 import argparse
@@ -49,6 +49,7 @@ def table(usage: dict[str, StageUsage]) -> pd.DataFrame:
         rows[stage] = {
             "MB read": both.bytes_read / 1e6,
             "objects read": both.objects_read,
+            "ranges read": both.ranges_read,
             "MB written": both.bytes_written / 1e6,
             "objects written": both.objects_written,
             "driver MB read": each.driver.bytes_read / 1e6,
@@ -71,7 +72,7 @@ def main() -> None:
     for blocks in arguments.blocks:
         counts = table(count(arguments.folder, blocks, arguments.cached_blocks, arguments.workers, arguments.method))
         print(f"\n{blocks} blocks\n{counts.to_string(float_format='{:.1f}'.format)}", flush=True)
-        totals[f"{blocks} blocks"] = counts.loc["all"].iloc[:4]
+        totals[f"{blocks} blocks"] = counts.loc["all"].iloc[:5]
     growth = pd.DataFrame(totals).T
     print(f"\nAs multiples of the first\n{(growth / growth.iloc[0]).to_string(float_format='{:.2f}'.format)}")
 

@@ -24,6 +24,7 @@ SMALLER = {
     "ablation": "--draws 1 --variants 'no curriculum' 'no square roots' 'no LDA projection' 'no fitted fusion'",
     "adapt": "--methods paper auto logistic",
     "adapt_speed": "--rows 400 --source-rows 400 --classes 4 --presets paper",
+    "commands": "--commands check label status",
     "confidence": "--draws 1",
     "guesses": "--texts clinc150 --views",
     "encoding": "--texts 40 --images 0",
@@ -36,6 +37,7 @@ SMALLER = {
     "raw table": "--rows 400",
     "s3_downloads": "x.npy x.zarr x.h5 --rows 2000 --width 16",
     "scale": "--blocks 1 2 --workers 0 --method laplace",
+    "shapes": "--shapes 2-classes 5-sparse-views raw-table graph --most-rows 120",
     "speed": "--jobs laplace",
 }
 

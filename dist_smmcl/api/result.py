@@ -19,7 +19,7 @@ from dist_smmcl.errors import InputError
 from dist_smmcl.io import open_collection
 from dist_smmcl.io.frames import is_pandas
 from dist_smmcl.io.in_memory import index_of
-from dist_smmcl.io.locations import FrameArgument
+from dist_smmcl.io.specs import FrameArgument
 from dist_smmcl.jobs import label as job
 from dist_smmcl.jobs.exports import read_graph
 from dist_smmcl.jobs.request import engine_for

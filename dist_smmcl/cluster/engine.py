@@ -208,8 +208,7 @@ def open_engine(workers: int = 0, scheduler: str = "", memory_limit: str = "", d
         with _cluster_failures(client):
             # Tasks carry a few bytes per row of their block, such as labels, which adds up on large jobs.
             stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "4GB"}))
-            # An adaptive cluster starts a worker only for a task, and keeps its last one while that holds a result.
-            stack.callback(client.submit(bytes, 1, key=_task_name("start")).release)
+            stack.callback(demand_worker(client).release)
             yield Engine(client)
         if not workers:
             client.run(_drop_cache, on_error="ignore")
@@ -279,6 +278,11 @@ def _check_dashboard(port: int) -> None:
         raise InputError(
             f"the dashboard cannot have port {port} ({os.strerror(error.errno or 0)}). Give another."
         ) from None
+
+
+def demand_worker(client: Client) -> Future:
+    """An adaptive cluster starts a worker only for a task, and keeps its last one while that holds the result."""
+    return client.submit(bytes, 1, key=_task_name("start"))
 
 
 def connect(scheduler: str, **options: Any) -> Client:

@@ -51,20 +51,25 @@ class Shape:
 
     @property
     def driver(self) -> int:
+        """Labelling takes a quarter of this. A job that changes rows, or compares runs, holds more for each row."""
         return self.rows * 96 + self.given_edges * 24 + self.held
 
     @property
     def block_task(self) -> int:
         rows = 1.5 * self.rows / self.blocks  # blocks follow cells, so they are uneven
         per_row = self.itemsize * (3 * self.width + 2 * self.columns) + 150 * self.neighbours
-        return int(max(rows * per_row + 6 * self.graph / self.blocks + 24 * self.rows, 20 * self.sampled)) + BUFFERS
+        halo = min(self.rows, 4 * self.neighbours * rows)
+        return (
+            int(max(rows * per_row + 6 * self.graph / self.blocks + 24 * halo + 2 * self.rows, 20 * self.sampled))
+            + BUFFERS
+        )
 
     def solve_task(self, shards: int) -> int:
         if not self.solves:
             return 0
         vector = self.rows * SIMD_WIDTH * self.itemsize
         halo = vector * min(shards - 1, 2 * self.neighbours) // shards
-        return (self.graph + 4 * vector) // shards + halo + 16 * self.rows
+        return (self.graph + 4 * vector) // shards + halo + 9 * self.rows
 
     @property
     def everything(self) -> int:

@@ -32,8 +32,17 @@ class Tall:
         pieces = (column[block].get() for column in self.pieces)
         return np.hstack([piece if rows is None else piece.take(rows, 0) for piece in pieces])
 
+    def parts(self, block: int, columns: slice) -> list[np.ndarray]:
+        """Return some columns of one row block, as they lie in its pieces."""
+        starts = range(columns.start - columns.start % SIMD_WIDTH, columns.stop, SIMD_WIDTH)
+        return [
+            self.pieces[start // SIMD_WIDTH][block].get()[:, max(columns.start - start, 0) : columns.stop - start]
+            for start in starts
+        ]
+
     def __call__(self, block: int, columns: slice) -> np.ndarray:
-        return self.pieces[columns.start // SIMD_WIDTH][block].get()[:, : columns.stop - columns.start]
+        (part,) = self.parts(block, columns)
+        return part
 
 
 @dataclass(frozen=True)

@@ -166,6 +166,9 @@ class AppendRecipe(Struct, frozen=True):
 class GraphRecipe(Struct, frozen=True):
     sample_per_cell: int = 32
     """K-means needs this many rows per cell to give cells of like size."""
+    cell_rows: int = 1000
+    most_cells: int = 3
+    """Where √n cells would be larger, there are up to so many times more. Those find as much in fewer comparisons."""
     candidates: int = 5000
     """Rows that each row can be compared with cheaply. A space with no more rows is searched exactly."""
     fewest_probes: int = 4

@@ -8,8 +8,7 @@ import numpy as np
 from dist_smmcl.cluster.blocks import exchange, take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.config.settings import Settings
-from dist_smmcl.linalg.kmeans import kmeans
-from dist_smmcl.linalg.nearest import nearest
+from dist_smmcl.linalg.kmeans import assign_cells, kmeans
 from dist_smmcl.store import ArrayWriter, Ref
 
 
@@ -25,7 +24,7 @@ class Index:
 
 def sample_size(rows: int, blocks: int, settings: Settings) -> int:
     """Return how many of `rows` points `fit_cells` makes use of."""
-    return min(rows, settings.recipe.graph.sample_per_cell * _cell_count(rows, blocks))
+    return min(rows, settings.recipe.graph.sample_per_cell * _cell_count(rows, blocks, rows, settings))
 
 
 def fit_cells(sample: np.ndarray, rows: int, blocks: int, settings: Settings) -> tuple[np.ndarray, list[int]]:
@@ -34,9 +33,9 @@ def fit_cells(sample: np.ndarray, rows: int, blocks: int, settings: Settings) ->
     The `sample` is in random order.
     """
     sample = sample[: sample_size(rows, blocks, settings)]
-    centroids = kmeans(sample, _cell_count(rows, blocks))
+    centroids = kmeans(sample, _cell_count(rows, blocks, len(sample), settings))
     centroids = centroids[_by_locality(centroids)]
-    sizes = np.bincount(nearest(sample, centroids)[:, 0], minlength=len(centroids))
+    sizes = np.bincount(assign_cells(sample, centroids), minlength=len(centroids))
     cuts = np.searchsorted(np.cumsum(sizes) - sizes / 2, np.arange(1, blocks) * len(sample) / blocks)
     return centroids, np.unique([0, *cuts, len(centroids)]).tolist()
 
@@ -59,7 +58,7 @@ def build_index(
     def send(block: int) -> tuple[np.ndarray, ...]:
         kept = np.flatnonzero(mask.get()[bounds[block] : bounds[block + 1]])
         values = points(block)[kept]
-        return nearest(values, shared.get())[:, 0], values, (kept + bounds[block]).astype(np.int32)
+        return assign_cells(values, shared.get()), values, (kept + bounds[block]).astype(np.int32)
 
     placed = exchange(work, range(blocks), send, cuts, lambda _, *arrays: [writer.put(array) for array in arrays])
     cells, values, positions = (list(column) for column in zip(*placed, strict=True))
@@ -78,8 +77,10 @@ def restricted(work: Workspace, index: Index, present: np.ndarray, bounds: Seque
     return Index(index.centroids, points, cells, rows)
 
 
-def _cell_count(rows: int, blocks: int) -> int:
-    return max(min(int(rows**0.5), rows // 256), 4 * blocks - 3)
+def _cell_count(rows: int, blocks: int, sampled: int, settings: Settings) -> int:
+    recipe, root = settings.recipe.graph, int(rows**0.5)
+    finer = min(rows // recipe.cell_rows, recipe.most_cells * root, 2 * sampled // recipe.sample_per_cell)
+    return max(min(root, rows // 256), finer, 4 * blocks - 3)
 
 
 def _by_locality(points: np.ndarray) -> np.ndarray:

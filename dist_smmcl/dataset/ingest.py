@@ -20,7 +20,7 @@ from dist_smmcl.dataset.terms import has_terms, keep_terms
 from dist_smmcl.encoders.stage import encode, encoder_keys, inputs_of, refuse_raw
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, View
-from dist_smmcl.linalg.nearest import nearest
+from dist_smmcl.linalg.kmeans import assign_cells
 from dist_smmcl.store import ArrayWriter, Ref, Vector, digest, fingerprint
 
 SAMPLE_VALUES = 1 << 26
@@ -48,7 +48,7 @@ def ingest_scanned(work: Workspace, collection: Collection, scans: Sequence[Scan
         sampled = sample_by_content(work, digests_by_block(featured, bounds), bounds, count, settings.random_state)
         with work.scratch() as scratch:
             samples = [read_sample(work, each, sampled, scratch) for each in featured]
-            reductions, joining, centroids, cuts = _fit(work, samples, sampled, size, settings, writer)
+            reductions, joining, centroids, cuts = _fit(work, samples, sampled, size, settings, scratch, writer)
             # Beside given edges they would only dilute those.
             like_text = len(featured) == len(scans) and work.call(
                 partial(has_terms, samples, reductions, len(sampled) / size, settings.recipe.graph)
@@ -98,12 +98,18 @@ def reduction_settings(settings: Settings) -> dict[str, str | int]:
 
 
 def _fit(
-    work: Workspace, samples: Sequence[Sample], sampled: np.ndarray, size: int, settings: Settings, writer: ArrayWriter
+    work: Workspace,
+    samples: Sequence[Sample],
+    sampled: np.ndarray,
+    size: int,
+    settings: Settings,
+    scratch: ArrayWriter,
+    writer: ArrayWriter,
 ) -> tuple[list[Reduction], Joining, Ref, list[int]]:
     """Fit all that is fixed for a data set on the sample: reductions, their joining, and the cells."""
     blocks = work.plan.blocks
 
-    def fit_view(sample: Sample) -> tuple[Reduction, np.ndarray, np.ndarray]:
+    def fit_view(sample: Sample) -> tuple[Reduction, Ref, np.ndarray, np.ndarray]:
         if not len(sample.rows):
             raise InputError(f"{sample.origin}: nearly every row is empty or zero. Leave this view out.")
         order = np.argsort(sampled)
@@ -111,16 +117,17 @@ def _fit(
         reduction = fit_reduction(sample.values(by_key[: settings.recipe.scaling.pca_rows]), settings, writer)
         reduced = np.concatenate([reduction.apply(piece.get()) for piece in sample.pieces])
         present = np.isin(sampled, sample.rows)
-        return reduction, _scattered(reduced[by_key], present), present
+        reduced = _scattered(reduced[by_key], present)
+        return reduction, scratch.put(reduced), reduced[: settings.recipe.joining.rows], present
 
     fitted = work.map(fit_view, samples)
-    views, present = [each[1] for each in fitted], _side_by_side([each[2] for each in fitted], len(sampled))
-    joining = fit_joining(work, views, present, settings, writer)
+    views, present = [each[1] for each in fitted], _side_by_side([each[3] for each in fitted], len(sampled))
+    joining = fit_joining(work, [each[2] for each in fitted], present, settings, writer)
 
     def cells() -> tuple[Ref, list[int]]:
         if not views:  # graphs alone: one cell per block, by row number
             return writer.put(np.zeros((blocks, 0), settings.dtype)), list(range(blocks + 1))
-        joined = joining.apply(views, present)[present.any(1)]
+        joined = joining.apply([view.get() for view in views], present)[present.any(1)]
         centroids, cuts = fit_cells(joined, size, blocks, settings)
         return writer.put(centroids), cuts
 
@@ -149,7 +156,7 @@ def reduce_rows(
         rows, views = numbers.get(), [read() for read in readers]
         present = _side_by_side([mask for _, mask in views], len(rows))
         features = joining.apply([values for values, _ in views], present)
-        cells = nearest(features, centroids.get())[:, 0] if views else np.full(len(rows), block, np.int32)
+        cells = assign_cells(features, centroids.get()) if views else np.full(len(rows), block, np.int32)
         return cells, rows, features, present, digests.get()
 
     def receive(block: int, *arrays: np.ndarray) -> tuple[int, list[Ref]]:

@@ -45,7 +45,7 @@ SEGMENT_ARRAYS = {
 
 
 def put_segment_array(writer: ArrayWriter, name: str, array: np.ndarray) -> Ref:
-    return writer.named(name, holds=SEGMENT_ARRAYS[name]).put(array)
+    return writer.named(name, holds=SEGMENT_ARRAYS[name]).put(array, compressed=name not in ("features", "digests"))
 
 
 class Batch(Struct, frozen=True):

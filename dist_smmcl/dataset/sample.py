@@ -10,7 +10,7 @@ from scipy import sparse
 
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.dataset.scan import READ_VALUES, Part, Scan
-from dist_smmcl.io.locations import reading
+from dist_smmcl.io.failures import reading
 from dist_smmcl.io.values import Block
 from dist_smmcl.linalg.row_digests import random_keys
 from dist_smmcl.store import ArrayWriter, Ref, SparseRef, Vector

@@ -12,7 +12,7 @@ from dist_smmcl.dataset.joining import MUTED, Joining, variances_of
 from dist_smmcl.dataset.record import Dataset, put_segment_array
 from dist_smmcl.dataset.rescaling import Rescaler, ViewChoice
 from dist_smmcl.errors import InputError
-from dist_smmcl.io.locations import listed
+from dist_smmcl.io.quoting import listed
 from dist_smmcl.linalg.grouping import group_sums
 from dist_smmcl.store import ArrayWriter, Ref, Vector, digest, fingerprint
 

@@ -16,8 +16,10 @@ from dist_smmcl.encoders.models import Model, loading
 from dist_smmcl.encoders.protocol import Encoder, Output
 from dist_smmcl.errors import InputError
 from dist_smmcl.importing import IMPORTING
+from dist_smmcl.io.failures import Outage
 from dist_smmcl.io.kinds import Kind
-from dist_smmcl.io.locations import Location, Outage, redact
+from dist_smmcl.io.locations import Location
+from dist_smmcl.io.quoting import redact
 from dist_smmcl.store import content_hash
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.importing import IMPORTING
-from dist_smmcl.io.locations import redact
+from dist_smmcl.io.quoting import redact
 from dist_smmcl.store import content_hash
 
 MODELS = "text_model", "image_model"

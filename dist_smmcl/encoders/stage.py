@@ -18,7 +18,7 @@ from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, View, limits
 from dist_smmcl.io.cells import Cells, cells_of
 from dist_smmcl.io.kinds import Kind
-from dist_smmcl.io.locations import listed
+from dist_smmcl.io.quoting import listed
 from dist_smmcl.store import ArrayWriter
 
 

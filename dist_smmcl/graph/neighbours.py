@@ -15,8 +15,9 @@ from dist_smmcl.dataset.adjacency import Quality
 from dist_smmcl.dataset.cells import Index
 from dist_smmcl.graph.descent import MOST_VALUES, descent_neighbours, refuse_too_large
 from dist_smmcl.graph.visits import search_all, search_cells
-from dist_smmcl.linalg.nearest import LIKELY, Nearest, nearest
-from dist_smmcl.store import ArrayWriter, Ref
+from dist_smmcl.linalg.kmeans import cells_before
+from dist_smmcl.linalg.nearest import LIKELY, Nearest
+from dist_smmcl.store import ArrayWriter, Ref, Vector
 
 DEPTH = 4
 """The exact search of a sample keeps this many times `n_neighbors`, to see what fewer cells would find instead."""
@@ -113,14 +114,14 @@ def _exact_on_sample(
     found = Nearest(queries, DEPTH * count, sample, twin)
     for ids, squared in work.map(exact, range(len(index.points))):
         found.merge(np.nonzero(ids >= 0)[0], ids[ids >= 0], squared[ids >= 0])
-    squared, own_cells = found.squared, nearest(queries, centroids)[:, 0]
+    squared, own_cells = found.squared, take(work, Vector(index.cells).block, bounds, sample)
 
     def meeting(block: int, askers: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return how many cells either row of a pair must visit before it comes to that of the other."""
-        centroids = index.centroids.get()
-        forth = _cell_ranks(queries, centroids, askers, index.cells[block].get()[rows])
+        centroids, cells = index.centroids.get(), index.cells[block].get()[rows]
+        forth = cells_before(queries, own_cells, centroids, askers, cells)
         points = index.points[block].get()[rows[forth > 1]]
-        back = _cell_ranks(points, centroids, np.arange(len(points)), own_cells[askers[forth > 1]])
+        back = cells_before(points, cells[forth > 1], centroids, np.arange(len(points)), own_cells[askers[forth > 1]])
         forth[forth > 1] = np.minimum(forth[forth > 1], back)
         return forth
 
@@ -139,12 +140,6 @@ def _exact_on_sample(
 
     fewest = min(_visits(recipe.fewest_probes), len(centroids))
     return true, bisect_left(range(len(centroids)), True, lo=fewest, key=enough)
-
-
-def _cell_ranks(points: np.ndarray, centroids: np.ndarray, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Return how many centroids are nearer to `points[rows[i]]` than that of `cells[i]`."""
-    scores = (centroids * centroids).sum(1) - 2 * points @ centroids.T
-    return (scores[rows] < scores[rows, cells][:, None]).sum(1)
 
 
 def _visits(probes: int) -> int:

@@ -1,6 +1,6 @@
 """Right-hand sides with one column per class."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +28,26 @@ class OneHotRightSide:
         dense = np.zeros((len(labels), columns.stop - columns.start), strengths.dtype)
         dense[rows, labels[rows] - columns.start] = strengths[rows]
         return dense
+
+
+@dataclass(frozen=True)
+class JoinedRightSide:
+    """Several right-hand sides of one system side by side, which fill its blocks of columns better than each alone."""
+
+    sides: Sequence[Callable[[int, slice], np.ndarray]]
+    width: int
+    """Of each."""
+
+    def columns_of(self, side: int) -> slice:
+        return slice(side * self.width, (side + 1) * self.width)
+
+    def __call__(self, block: int, columns: slice) -> np.ndarray:
+        parts = []
+        for number, side in enumerate(self.sides):
+            first, last = columns.start - number * self.width, columns.stop - number * self.width
+            if first < self.width and last > 0:
+                parts.append(side(block, slice(max(first, 0), min(last, self.width))))
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.dataset.cells import Index
 from dist_smmcl.graph.sending import Rows, batches, by_receiver, received_rows, send_rows
 from dist_smmcl.linalg.grouping import group_by
+from dist_smmcl.linalg.kmeans import nearest_cells
 from dist_smmcl.linalg.nearest import Nearest, nearest
 from dist_smmcl.store import ArrayWriter, Ref
 from dist_smmcl.store.parcels import Parcel, put_parcels, unpack, unpack_all
@@ -49,7 +50,8 @@ def search_cells(
         # Its own cell comes first, so that a row soon has neighbours that most later candidates cannot beat.
         for some in members.values():
             found.offer(points[some], rows[some], some)
-        wanted = nearest(points, index.centroids.get(), visits)
+        centroids = index.centroids.get()
+        wanted = nearest_cells(points, own_cells, centroids, centroids, visits)
         _receive(found, members, found, np.where(wanted == own_cells[:, None], -1, wanted))
         starts = np.arange(0, wanted.size + 1, visits)
         goes = (sparse.csr_array((np.ones(wanted.size, bool), wanted.ravel(), starts), (len(rows), cells)) @ holders).T

@@ -6,14 +6,16 @@ import numpy as np
 import pyarrow as pa
 
 from dist_smmcl.errors import InputError
+from dist_smmcl.io.failures import reading
 from dist_smmcl.io.formats.containers import VectorTable, id_key, is_label_key, is_vector, load, load_text, open_arrays
 from dist_smmcl.io.formats.numpy_files import PackedArray
 from dist_smmcl.io.ids import is_key_name, unique_ids
 from dist_smmcl.io.keys import find_key, is_told, refuse_other_key, spare_keys
-from dist_smmcl.io.locations import Spec, listed, reading
 from dist_smmcl.io.opened import OpenedFile, OpenedView
+from dist_smmcl.io.quoting import listed
 from dist_smmcl.io.readers import Array, reader_of
 from dist_smmcl.io.roles import describe_left_out
+from dist_smmcl.io.specs import Spec
 from dist_smmcl.io.stacking import StackedReader
 from dist_smmcl.io.views import View
 
@@ -44,7 +46,7 @@ def open_array_views(spec: Spec, id_column: str = "") -> OpenedFile:
 
 
 def _stacked(spec: Spec, parts: list[OpenedView]) -> OpenedView:
-    view = View(parts[0].view.name, spec.origin, StackedReader([part.view for part in parts]))
+    view = View(parts[0].view.name, spec.origin, StackedReader.of_views([part.view for part in parts]))
     if parts[0].ids is None:
         return OpenedView(view)
     ids = pa.concat_arrays([part.ids for part in parts])

@@ -11,7 +11,7 @@ import pyarrow as pa
 from dist_smmcl.errors import InputError
 from dist_smmcl.io.cells import cells_of
 from dist_smmcl.io.collection import Collection
-from dist_smmcl.io.locations import listed
+from dist_smmcl.io.quoting import listed
 from dist_smmcl.io.stacking import StackedReader
 from dist_smmcl.io.values import Block
 from dist_smmcl.io.views import Reader, View
@@ -48,7 +48,7 @@ def stack(batches: Sequence[Collection]) -> Collection:
             View(
                 parts[0].name,
                 parts[0].origin,
-                StackedReader(parts),
+                StackedReader.of_views(parts),
                 rows=None if in_order else rows,
                 columns=parts[0].columns,
             )

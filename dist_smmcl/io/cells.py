@@ -15,7 +15,8 @@ from dist_smmcl.io.formats.matrices import is_numeric
 from dist_smmcl.io.formats.numbers import NumberParser
 from dist_smmcl.io.formats.sheets import Place, Sheet
 from dist_smmcl.io.kinds import Kind, infer_kind, is_missing
-from dist_smmcl.io.locations import Location, listed, quoted, redact
+from dist_smmcl.io.locations import Location
+from dist_smmcl.io.quoting import listed, quoted, redact
 from dist_smmcl.io.values import validate
 from dist_smmcl.io.views import View
 from dist_smmcl.linalg.row_digests import mix

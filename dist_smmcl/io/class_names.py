@@ -10,10 +10,12 @@ import numpy as np
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import limits
+from dist_smmcl.io.failures import reading
 from dist_smmcl.io.formats.opening import open_table
 from dist_smmcl.io.keys import column_called
-from dist_smmcl.io.locations import Spec, listed, quoted, reading
+from dist_smmcl.io.quoting import listed, quoted
 from dist_smmcl.io.roles import LABEL_COLUMNS
+from dist_smmcl.io.specs import Spec
 
 type Entry = tuple[Any, str]
 """A class and its description, which may be empty."""

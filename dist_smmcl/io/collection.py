@@ -11,11 +11,14 @@ from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow, limits
 from dist_smmcl.io.array_views import open_array_views
 from dist_smmcl.io.cells import cells_of
+from dist_smmcl.io.failures import reading
 from dist_smmcl.io.graphs import declared_graph, graph_of_edges, recognised_graph
 from dist_smmcl.io.ids import as_numbers, find_rows
-from dist_smmcl.io.locations import ARRAY_FORMATS, Spec, listed, quoted, reading
+from dist_smmcl.io.locations import ARRAY_FORMATS
 from dist_smmcl.io.opened import EdgeList, OpenedFile, OpenedView
+from dist_smmcl.io.quoting import listed, quoted
 from dist_smmcl.io.roles import describe_key
+from dist_smmcl.io.specs import Spec
 from dist_smmcl.io.table_views import open_table_views
 from dist_smmcl.io.views import View
 

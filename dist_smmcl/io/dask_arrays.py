@@ -18,9 +18,10 @@ from scipy import sparse
 from dist_smmcl.cluster.engine import client_for
 from dist_smmcl.cluster.packing import Remote
 from dist_smmcl.errors import InputError
-from dist_smmcl.io.locations import redact
+from dist_smmcl.io.quoting import redact
 from dist_smmcl.io.readers import Array, MemoryReader, as_block, check_numbers
 from dist_smmcl.io.spool import Spool
+from dist_smmcl.io.stacking import StackedReader
 from dist_smmcl.io.values import Block
 from dist_smmcl.io.views import Reader
 
@@ -78,42 +79,8 @@ def computed_readers(collections: Mapping[str, Any]) -> dict[str, Reader]:
             raise InputError(
                 f"{origin}: its chunks do not have the shape {array.shape}. Give Dask their true `chunks`."
             )
-        readers[origin] = ChunkReader(own)
+        readers[origin] = StackedReader(own)
     return readers
-
-
-@dataclass(frozen=True)
-class ChunkReader:
-    """One or more chunks of rows, each below the last."""
-
-    chunks: Sequence[Reader]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return sum(chunk.shape[0] for chunk in self.chunks), self.chunks[0].shape[1]
-
-    @property
-    def sparse(self) -> bool:
-        return self.chunks[0].sparse
-
-    def read(self, start: int, stop: int) -> Block:
-        blocks = [chunk.read(first, last) for chunk, first, last in self._within(start, stop)]
-        if len(blocks) == 1:
-            return blocks[0]
-        return sparse.vstack(blocks, "csr") if self.sparse else np.concatenate(blocks)
-
-    def part(self, start: int, stop: int) -> Reader:
-        return ChunkReader([chunk.part(first, last) for chunk, first, last in self._within(start, stop)])
-
-    def _within(self, start: int, stop: int) -> Iterator[tuple[Reader, int, int]]:
-        """Yield the chunks that have some of these rows, with their own numbers for them."""
-        if start >= min(stop, self.shape[0]):
-            yield self.chunks[0], 0, 0
-        for chunk in self.chunks:
-            first, last = max(start, 0), min(stop, chunk.shape[0])
-            if first < last:
-                yield chunk, first, last
-            start, stop = start - chunk.shape[0], stop - chunk.shape[0]
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from dist_smmcl.errors import InputError
 from dist_smmcl.io.cells import Cells, has_gaps
 from dist_smmcl.io.formats.tables import MemoryTable
 from dist_smmcl.io.kinds import Kind
-from dist_smmcl.io.locations import COLUMN_KINDS, listed
+from dist_smmcl.io.quoting import listed
 from dist_smmcl.io.roles import BESIDE, reason_by_name, refuse_unusable
+from dist_smmcl.io.specs import COLUMN_KINDS
 
 
 def is_frame(data: Any) -> bool:

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from dist_smmcl.errors import InputError
-from dist_smmcl.io.locations import Location, reading
+from dist_smmcl.io.failures import reading
+from dist_smmcl.io.locations import Location
 from dist_smmcl.io.output import check_target, write_group
 
 CHUNK_VALUES = 2**20

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
+from dist_smmcl.io.failures import reading
 from dist_smmcl.io.formats.containers import VectorTable
 from dist_smmcl.io.formats.matrices import is_numeric, matrix_of
 from dist_smmcl.io.formats.opening import open_table
@@ -14,9 +15,10 @@ from dist_smmcl.io.formats.tables import Table
 from dist_smmcl.io.guesses import Guesses, guessed_labels, guessed_scores
 from dist_smmcl.io.ids import find_rows, is_index_column, unique_ids, unknown_id
 from dist_smmcl.io.keys import column_called, find_key, refuse_other_key
-from dist_smmcl.io.locations import BY_POSITION, NO_ID, Spec, listed, quoted, reading
 from dist_smmcl.io.markers import find_markers
+from dist_smmcl.io.quoting import listed, quoted
 from dist_smmcl.io.roles import LABEL_COLUMNS, describe_key
+from dist_smmcl.io.specs import BY_POSITION, NO_ID, Spec
 
 _LABEL_COLUMNS = (*LABEL_COLUMNS, "guess", "prediction")
 _CONFIDENCE_COLUMNS = ("confidence", "probability", "score")

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
-from dist_smmcl.io.locations import quoted
+from dist_smmcl.io.quoting import quoted
 
 PANDAS_INDEX = "__index_level_0__"
 _SAVED_INDEX = re.compile(r"|Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__|\.\.\.1")

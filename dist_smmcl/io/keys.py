@@ -11,7 +11,8 @@ from dist_smmcl.io import arrow
 from dist_smmcl.io.formats.containers import VectorTable
 from dist_smmcl.io.formats.tables import Table
 from dist_smmcl.io.ids import as_ids, as_numbers, has_id_suffix, is_index_column, is_key_name
-from dist_smmcl.io.locations import NO_ID, Spec, listed, quoted
+from dist_smmcl.io.quoting import listed, quoted
+from dist_smmcl.io.specs import NO_ID, Spec
 
 _FEWEST_ROWS = 12
 """In fewer rows, a feature may hold distinct small whole numbers by chance."""

@@ -1,22 +1,21 @@
-"""Where an input lives: `[name=]path[#selector]`, local or by URL, and how messages name it."""
+"""Where an input or an output lives: at a local path or a URL."""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache, partial
-from glob import escape, glob
+from glob import glob
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 
-from dist_smmcl.config.urls import AZURE_CONTAINER, S3_SCHEMES
+from dist_smmcl.config.urls import S3_SCHEMES
 from dist_smmcl.errors import InputError
 from dist_smmcl.importing import IMPORTING
 from dist_smmcl.io.downloads import Downloads, Fetch, RemoteFile
-from dist_smmcl.io.failures import is_refusal, outage
+from dist_smmcl.io.failures import outages, without_ranges
+from dist_smmcl.io.quoting import redact
 from dist_smmcl.store.aws import Profile, current_profile
 
 _FORMATS = {
@@ -32,36 +31,12 @@ _FORMATS = {
     "matlab": [".mat"],
 }
 ARRAY_FORMATS = ("npy", "npz", "zarr", "hdf5", "matlab")
-AS_FEATURES, NO_ID, BY_POSITION, BY_NUMBER = "as-features", "no-id", "by-position", "by-number"
-_FLAGS = (AS_FEATURES, NO_ID, BY_POSITION, BY_NUMBER, "header", "no-header")
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif")
-COLUMN_KINDS = ("number", "category", "date", "text", "image")
-_LONGEST_QUOTE = 60
 _REQUESTS_AT_ONCE = 16
-
-
-class FrameArgument(str):
-    """Stands for a DataFrame where the path of a file is expected. Its text is the name that messages use."""
-
-    frame: Any
-
-    @classmethod
-    def of(cls, frame: Any, name: str) -> FrameArgument:
-        argument = cls(name)
-        argument.frame = frame
-        return argument
 
 
 def format_by_name(file_name: str) -> str | None:
     return next((kind for kind, suffixes in _FORMATS.items() if file_name.lower().endswith(tuple(suffixes))), None)
-
-
-def redact(text: str) -> str:
-    """Remove the user, password and query string from every URL in `text`."""
-    # Libraries quote URLs without their scheme too, so each part is known by its own shape.
-    text = re.sub(r"\?[^\s'\"@=]*=[^\s'\"]*", "", text)
-    text = re.sub(rf"({AZURE_CONTAINER})|(?<=://)\S*@|[^\s/'\":]+:(?!//)\S+@", r"\1", text)
-    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text)
 
 
 def natural_order(name: str) -> list[str | int]:
@@ -98,7 +73,7 @@ class Location:
     @property
     def is_pattern(self) -> bool:
         if self.is_local:
-            return bool(re.search(r"[*?[]", self.origin)) and not _exists(self.path)
+            return bool(re.search(r"[*?[]", self.origin)) and not exists_locally(self.path)
         return "*" in self.origin
 
     @property
@@ -108,7 +83,7 @@ class Location:
 
     def exists(self) -> bool:
         if self.is_local:
-            return _exists(self.path)
+            return exists_locally(self.path)
         filesystem, path = self.filesystem()
         return filesystem.exists(path)
 
@@ -133,7 +108,7 @@ class Location:
         """Return the files that a pattern matches, in their natural order. Any other path stands for itself."""
         if not self.is_pattern:
             return [self]
-        paths = _glob(self.origin) if self.is_local else _remote_glob(self)
+        paths = local_matches(self.origin) if self.is_local else _remote_matches(self)
         paths = [path for path in paths if not PurePosixPath(path).name.startswith(("~$", "_SUCCESS"))]
         if not paths:
             raise InputError(f"{self.origin}: no file matches this pattern. Check the path.")
@@ -177,7 +152,7 @@ class Location:
         filesystem, path = self.filesystem()
         data = b"".join(filesystem.cat_ranges([path] * len(starts), starts, stops, on_error="raise"))
         if len(data) > sum(stops) - sum(starts):
-            raise _without_ranges(self.origin)
+            raise without_ranges(self.origin)
         return data
 
     def _ranged(self) -> tuple[Fetch, int] | None:
@@ -227,166 +202,13 @@ def _s3_options(profile: Profile) -> dict[str, Any]:
     return {"use_listings_cache": False, "client_kwargs": client}
 
 
-@contextmanager
-def outages(origin: str) -> Iterator[None]:
-    """Turn a failure that may pass into a ConnectionError, after which a submitted job is tried again."""
-    try:
-        yield
-    except InputError, Outage:
-        raise
-    except Exception as error:
-        if (cause := outage(error)) is None:
-            raise
-        raise Outage(f"{origin}: its server is down or cannot be reached ({_described(cause)}). Try again.") from None
-
-
-class Outage(ConnectionError):
-    """The server of an input or an output failed, though the client library tried several times."""
-
-
-def _described(error: BaseException) -> str:
-    return " ".join(redact(str(error)).split())[:300] or type(error).__name__
-
-
-@contextmanager
-def reading(origin: str) -> Iterator[None]:
-    """Turn a library's failure to read into an InputError or an Outage. The cause may quote credentials."""
-    try:
-        with outages(origin):
-            yield
-    except InputError, Outage, MemoryError:
-        raise
-    except UnicodeDecodeError:
-        raise InputError(f"{origin}: the text is not in UTF-8. Save the file as 'CSV UTF-8'.") from None
-    except Exception as error:  # Each format's library, and each file system, has its own types of error.
-        cause = _described(error)
-        if is_refusal(error):
-            raise InputError(f"{origin}: access is refused ({cause}). Check the credentials.") from None
-        if isinstance(error, FileNotFoundError):
-            raise InputError(f"{origin}: no such file or folder. Check the path.") from None
-        if "support range requests" in str(error):  # fsspec's ValueError
-            raise _without_ranges(origin) from None
-        if isinstance(error, ImportError):
-            raise InputError(f"{origin}: a package is needed to read this: {cause}") from None
-        if isinstance(error, TypeError | NotImplementedError):
-            raise InputError(f"{origin}: holds a type of value that cannot be used here ({cause}).") from None
-        raise InputError(
-            f"{origin}: cannot be read ({cause}). Check that it is accessible, is not truncated or damaged, "
-            "and has the format that its suffix names."
-        ) from None
-
-
-def _without_ranges(origin: str) -> InputError:
-    return InputError(f"{origin}: its server does not answer range requests. Download it first.")
-
-
-@dataclass(frozen=True)
-class Spec:
-    """One `--view`, `--graph` or `--labels` argument."""
-
-    name: str | None
-    location: Location
-    selector: tuple[str, ...]
-    """Names or wildcards of columns or variables. One that starts with `-` is left out."""
-    flags: frozenset[str] = frozenset()
-    """The words after '#' that say how to read the file, such as `header`."""
-    key: str | None = None
-    """The id column, if `id=NAME` names it."""
-    kinds: tuple[tuple[str, str], ...] = ()
-    """Names or wildcards of columns, each with the kind that `NAME:KIND` gives it."""
-
-    @classmethod
-    def parse(cls, text: str) -> Spec:
-        if isinstance(text, FrameArgument):
-            return cls(None, Location(f"frame://{text}", str(text), text.frame), ())
-        name, selector = None, ""
-        named = re.fullmatch(r"([\w.\- ]+)=(.+)", text)
-        if named and not any(_exists(path) or _glob(path) for path in (text, text.rpartition("#")[0])):
-            name, text = named.groups()
-        after_credentials = text.rpartition("@")[2] if "://" in text else text
-        if "#" in after_credentials and not _exists(text):
-            text, _, selector = text.rpartition("#")
-        terms = [term.strip() for term in selector.split(",") if term.strip()]
-        key = next((term[3:] for term in terms if term.startswith("id=")), None)
-        typed = [term for term in terms if ":" in term and term.rpartition(":")[2] in COLUMN_KINDS]
-        kinds = tuple(term.rpartition(":")[::2] for term in typed)
-        columns = tuple(term for term in terms if term not in (*_FLAGS, *typed) and not term.startswith("id="))
-        return cls(name, Location.of(text), columns, frozenset(terms) & frozenset(_FLAGS), key, kinds)
-
-    @property
-    def origin(self) -> str:
-        return self.location.origin
-
-    @property
-    def as_features(self) -> bool:
-        return AS_FEATURES in self.flags
-
-    @property
-    def header(self) -> bool | None:
-        """Whether the first line is a header, if that was said."""
-        return True if "header" in self.flags else False if "no-header" in self.flags else None
-
-    def at(self, location: Location) -> Spec:
-        return replace(self, location=location)
-
-    def expanded(self) -> list[Spec]:
-        """Return an argument for each file that a pattern matches."""
-        with reading(self.origin):
-            return [self.at(location) for location in self.location.matches()]
-
-    def without(self, names: Sequence[str]) -> Spec:
-        """Return the argument with these columns left out."""
-        return replace(self, selector=(*self.selector, *(f"-{escape(name).replace(',', '?')}" for name in names)))
-
-    def portable(self) -> str:
-        """Return the argument with an absolute path, and without credentials."""
-        key = [] if self.key is None else [f"id={self.key}"]
-        terms = ",".join([*self.selector, *map(":".join, self.kinds), *sorted(self.flags), *key])
-        path = self.location.path if self.location.is_local else self.origin
-        return (f"{self.name}=" if self.name else "") + path + (f"#{terms}" if terms else "")
-
-    def chosen(self, names: Sequence[str]) -> list[str]:
-        """Return the names that the selector asks for, in its order."""
-        found = [self._find(term, names) for term in self.selector if not term.startswith("-")]
-        return list(dict.fromkeys(name for group in found for name in group))
-
-    def told_kinds(self, names: Sequence[str]) -> dict[str, str]:
-        """Return the kinds that the selector gives to columns. A later term overrides an earlier one."""
-        return {name: kind for term, kind in self.kinds for name in self._find(term, names)}
-
-    def excluded(self, names: Sequence[str]) -> set[str]:
-        """Return the names that the selector leaves out."""
-        return {name for term in self.selector if term.startswith("-") for name in self._find(term[1:], names)}
-
-    def _find(self, term: str, names: Sequence[str]) -> list[str]:
-        found = [name for name in names if name == term or fnmatchcase(name, term) or name.startswith(f"{term}/")]
-        found = found or [name for name in names if name.casefold() == term.casefold()]
-        if not found:
-            raise InputError(
-                f"{self.origin}: nothing in it is called {term!r}. After '#', choose from {listed(names)}."
-            )
-        return found
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    """Quote the first few names for a message."""
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(quoted(name) for name in names[:most]) + more
-
-
-def quoted(value: object) -> str:
-    """Quote a name or a cell for a message, cutting a long one short."""
-    text = repr(value)
-    return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 4]}...{text[-1]}"
-
-
-def _glob(pattern: str) -> list[str]:
+def local_matches(pattern: str) -> list[str]:
     if "://" in pattern.removeprefix("file://"):
         return []
     return glob(os.path.expanduser(pattern.removeprefix("file://")), recursive=True)  # noqa: PTH111, PTH207
 
 
-def _remote_glob(location: Location) -> list[str]:
+def _remote_matches(location: Location) -> list[str]:
     """fsspec's own `glob` leaves out a folder whose listing fails, so an outage would drop rows without a word."""
     from fsspec.utils import glob_translate
 
@@ -408,5 +230,5 @@ def _remote_glob(location: Location) -> list[str]:
     return [location.root + path[len(root) :] for path in filter(re.compile(glob_translate(pattern)).match, paths)]
 
 
-def _exists(path: str) -> bool:
+def exists_locally(path: str) -> bool:
     return "://" not in path and os.path.exists(path)  # noqa: PTH110 (Path raises if the name is too long.)

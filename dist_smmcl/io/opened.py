@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from dist_smmcl.io.locations import Spec
+from dist_smmcl.io.specs import Spec
 from dist_smmcl.io.views import View
 
 

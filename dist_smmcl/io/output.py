@@ -20,8 +20,10 @@ import pyarrow.csv
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
 from dist_smmcl.io.edits import is_labels_table, with_check
+from dist_smmcl.io.failures import Outage, outages
 from dist_smmcl.io.formats.formulas import protect
-from dist_smmcl.io.locations import Location, Outage, outages, redact
+from dist_smmcl.io.locations import Location
+from dist_smmcl.io.quoting import redact
 
 _MARK = "dist_smmcl_table"
 """The attribute, listing the columns, by which a Zarr group is known to be our output and so may be replaced."""

@@ -10,7 +10,7 @@ from dist_smmcl.io import arrow
 from dist_smmcl.io.cells import cells_of
 from dist_smmcl.io.collection import Collection
 from dist_smmcl.io.kinds import Kind
-from dist_smmcl.io.locations import quoted
+from dist_smmcl.io.quoting import quoted
 from dist_smmcl.io.seed_files import Entries
 from dist_smmcl.io.seeds import Seeds
 from dist_smmcl.io.views import View

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.io.collection import Collection, join, open_file
-from dist_smmcl.io.locations import Spec
 from dist_smmcl.io.opened import EdgeList, OpenedView
 from dist_smmcl.io.seed_files import read_files
 from dist_smmcl.io.seeds import merge, require_classes
+from dist_smmcl.io.specs import Spec
 
 
 def find_problems(

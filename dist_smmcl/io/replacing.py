@@ -9,13 +9,16 @@ import numpy as np
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
 from dist_smmcl.io.edits import CHECK, EVIDENCE, added_columns, find_edits, is_labels_table
+from dist_smmcl.io.failures import reading
 from dist_smmcl.io.formats.opening import open_table
 from dist_smmcl.io.formats.sheets import Sheet, concatenated
 from dist_smmcl.io.formats.tables import Table
 from dist_smmcl.io.ids import as_ids
-from dist_smmcl.io.locations import Location, Spec, listed, reading
+from dist_smmcl.io.locations import Location
 from dist_smmcl.io.output import check_target, is_parts, part_name
+from dist_smmcl.io.quoting import listed
 from dist_smmcl.io.seed_files import read_entries, read_files
+from dist_smmcl.io.specs import Spec
 
 HEAD_BYTES = 4096
 

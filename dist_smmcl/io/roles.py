@@ -8,7 +8,8 @@ from dist_smmcl.io.formats.matrices import is_embedding
 from dist_smmcl.io.formats.tables import Table
 from dist_smmcl.io.ids import is_index_column
 from dist_smmcl.io.kinds import Kind, is_scalar
-from dist_smmcl.io.locations import Spec, listed, quoted
+from dist_smmcl.io.quoting import listed, quoted
+from dist_smmcl.io.specs import Spec
 
 LABEL_COLUMNS = ("label", "labels", "class")
 BESIDE = "beside embeddings"

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
 from dist_smmcl.io.edits import EVIDENCE, find_edits, statuses
+from dist_smmcl.io.failures import reading
 from dist_smmcl.io.formats.containers import VectorTable, is_label_key
 from dist_smmcl.io.formats.image_folders import ImageTable
 from dist_smmcl.io.formats.opening import open_table
@@ -17,9 +18,10 @@ from dist_smmcl.io.formats.sheets import Sheet
 from dist_smmcl.io.formats.tables import Table
 from dist_smmcl.io.ids import as_ids, is_index_column, is_key_name
 from dist_smmcl.io.keys import column_called, find_key, is_told, refuse_other_key
-from dist_smmcl.io.locations import BY_NUMBER, BY_POSITION, NO_ID, Spec, listed, quoted, reading
 from dist_smmcl.io.markers import as_number, find_markers, refuse_doubtful_marker, usual_markers
+from dist_smmcl.io.quoting import listed, quoted
 from dist_smmcl.io.roles import LABEL_COLUMNS, describe_key
+from dist_smmcl.io.specs import BY_NUMBER, BY_POSITION, NO_ID, Spec
 
 _MOST_RIVALS = 20
 _YES = r"(?i)^\s*(true|1|1\.0|yes|y|x)\s*$"

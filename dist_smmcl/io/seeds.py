@@ -14,8 +14,9 @@ from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow, limits
 from dist_smmcl.io.ids import as_numbers, find_rows, is_index_column, unknown_id
 from dist_smmcl.io.keys import is_mostly_distinct
-from dist_smmcl.io.locations import Spec, listed, quoted
+from dist_smmcl.io.quoting import listed, quoted
 from dist_smmcl.io.seed_files import Entries, read_files
+from dist_smmcl.io.specs import Spec
 
 _SHOWN_PROBLEMS, _DESCRIBED_FILES = 5, 5
 

@@ -5,10 +5,12 @@ import pyarrow as pa
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
+from dist_smmcl.io.failures import reading
 from dist_smmcl.io.formats.opening import open_table
 from dist_smmcl.io.ids import as_ids, find_rows
 from dist_smmcl.io.keys import find_key, is_told, refuse_other_key
-from dist_smmcl.io.locations import Spec, listed, reading
+from dist_smmcl.io.quoting import listed
+from dist_smmcl.io.specs import Spec
 
 _MOST_UNNAMED = 20
 

@@ -18,9 +18,10 @@ from dist_smmcl.io.formats.tables import Table
 from dist_smmcl.io.ids import as_ids, find_rows, is_index_column, unique_ids
 from dist_smmcl.io.keys import find_key, is_told, refuse_other_key, spare_keys
 from dist_smmcl.io.kinds import Kind
-from dist_smmcl.io.locations import BY_POSITION, Spec, listed
 from dist_smmcl.io.opened import EdgeList, OpenedFile, OpenedView
+from dist_smmcl.io.quoting import listed
 from dist_smmcl.io.roles import Roles, assign_roles, describe_left_out
+from dist_smmcl.io.specs import BY_POSITION, Spec
 from dist_smmcl.io.spool import Spool
 from dist_smmcl.io.values import validate
 from dist_smmcl.io.views import View

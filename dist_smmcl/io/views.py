@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from dist_smmcl.io.locations import reading
+from dist_smmcl.io.failures import reading
 from dist_smmcl.io.values import Block, validate
 
 _SCAN_VALUES = 2**22

@@ -5,13 +5,15 @@ import numpy as np
 from dist_smmcl.config.recipe import AppendRecipe
 from dist_smmcl.dataset.matching import match_datasets
 from dist_smmcl.dataset.record import Dataset
-from dist_smmcl.jobs.versions import Start
+from dist_smmcl.jobs.versions import Start, key_of
 
 
 def audited_rows(start: Start, dataset: Dataset, audit: np.ndarray, recipe: AppendRecipe) -> np.ndarray | None:
     """Return a mask of rows in the user's order, or None for all. `audit` has the audit's row numbers."""
     latest, version = start.latest, start.version
     if latest is None or version is None or not len(audit):
+        return None
+    if version.arrivals is None and key_of(version.dataset) == dataset.key:  # all rows came together
         return None
 
     def are_fair(found: np.ndarray, rows: np.ndarray) -> np.ndarray:

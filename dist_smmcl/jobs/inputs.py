@@ -8,12 +8,13 @@ import pyarrow as pa
 from dist_smmcl.config.request import Request
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import Collection, Seeds, open_collection, read_seeds
+from dist_smmcl.io.failures import reading
 from dist_smmcl.io.formats.opening import open_table
 from dist_smmcl.io.keys import column_called
-from dist_smmcl.io.locations import Spec, reading
 from dist_smmcl.io.pairing import discrete_columns, refuse_labels_as_features, refuse_unordered
 from dist_smmcl.io.seed_files import read_files
 from dist_smmcl.io.seeds import merge
+from dist_smmcl.io.specs import Spec
 from dist_smmcl.jobs.source_priors import SourceDomain
 
 

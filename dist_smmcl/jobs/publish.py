@@ -9,7 +9,7 @@ from dist_smmcl.config.settings import SETTINGS
 from dist_smmcl.dataset.matching import match_datasets
 from dist_smmcl.dataset.record import Dataset, RowIndex
 from dist_smmcl.errors import HeldBack
-from dist_smmcl.io.locations import listed
+from dist_smmcl.io.quoting import listed
 from dist_smmcl.jobs.output import Output
 from dist_smmcl.jobs.versions import Start, key_of, record_version, version_to_follow
 from dist_smmcl.runs.diff import Gate

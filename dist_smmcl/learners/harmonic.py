@@ -53,5 +53,7 @@ class Harmonic:
         for training, solution in zip(trainings, solve(self.work, systems, writer), strict=True):
             # The solution is zero at a seed, to which this adds its own label.
             own = OneHotRightSide.of(self.work, training.seed_vector(graph.bounds), graph.degrees, writer)
-            models.append(Potentials(solution, own, graph.degrees, 1.0, doubt, VotePredictor(doubt)))
+            models.append(
+                Potentials(solution, slice(0, problem.classes), own, graph.degrees, 1.0, doubt, VotePredictor(doubt))
+            )
         return models

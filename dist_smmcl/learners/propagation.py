@@ -9,7 +9,7 @@ from dist_smmcl.cluster.solve import Solution, solve
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.dataset.adjacency import Adjacency
 from dist_smmcl.graph.laplacian import combine, damped_degrees, laplacian_system
-from dist_smmcl.graph.right_sides import OneHotRightSide
+from dist_smmcl.graph.right_sides import JoinedRightSide, OneHotRightSide
 from dist_smmcl.learners.problem import Problem
 from dist_smmcl.learners.protocol import BlockScorer, Geometry, Predictor, Rows, TrainingLabels
 from dist_smmcl.linalg.compiling import compiled
@@ -53,6 +53,8 @@ class Potentials:
     """Scores are the logarithms of each class's share of the mass that reached a row."""
 
     solution: Solution
+    columns: slice
+    """Those of the solution that are this model's."""
     right_side: OneHotRightSide
     degrees: Vector
     own_share: float
@@ -61,7 +63,7 @@ class Potentials:
     predictor: Predictor | None
 
     def scorer(self, block: int) -> BlockScorer:
-        pieces = [column[block].get() for column in self.solution.pieces]
+        pieces = self.solution.parts(block, self.columns)
         degrees = self.degrees.block(block)
         labels = self.right_side.labels.block(block)
         strengths = self.right_side.strengths.block(block)
@@ -104,13 +106,15 @@ class Propagation:
         graph = combine(self.work, self.graphs or [geometry.graph], writer)
         diagonal = damped_degrees(graph, walk.damping)
         sides = [self._right_side(training, writer) for training in trainings]
-        systems = [laplacian_system(graph, diagonal, side, problem.classes, walk.tolerance) for side in sides]
+        joined = JoinedRightSide(sides, problem.classes)
+        system = laplacian_system(graph, diagonal, joined, len(sides) * problem.classes, walk.tolerance)
+        (solution,) = solve(self.work, [system], writer)
         doubt = problem.recipe.propagation.doubt
         own_share = -walk.damping  # a learned row does not vote for itself
         predictor = None if self.graphs else VotePredictor(doubt)
         return [
-            Potentials(solution, side, graph.degrees, own_share, doubt, predictor)
-            for solution, side in zip(solve(self.work, systems, writer), sides, strict=True)
+            Potentials(solution, joined.columns_of(number), side, graph.degrees, own_share, doubt, predictor)
+            for number, side in enumerate(sides)
         ]
 
     def _right_side(self, training: TrainingLabels, writer: ArrayWriter) -> OneHotRightSide:

@@ -28,14 +28,11 @@ _I8, _I16, _I32 = map(ir.IntType, (8, 16, 32))
 
 
 def code_matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Return `left @ right` of two int8 matrices, exactly, as int32.
-
-    It takes half as long if all of `right` is in [−64, 63].
-    """
+    """Return `left @ right` of two int8 matrices, exactly, as int32. All of `right` is in [−64, 63]."""
     if left.dtype != np.int8 or right.dtype != np.int8 or left.shape[1] != len(right):
         raise ValueError(f"cannot multiply {left.dtype}{left.shape} by {right.dtype}{right.shape} as 8-bit codes")
     if right.min(initial=0) < -OFFSET or right.max(initial=0) >= OFFSET:
-        return 2 * code_matmul(left, right >> 1) + code_matmul(left, right & 1)
+        raise ValueError("the codes on the right must fit 7 bits")
     columns = np.zeros((right.shape[1] + -right.shape[1] % PANEL, len(right) + -len(right) % 4), np.int8)
     columns[: right.shape[1], : len(right)] = right.T + OFFSET
     some, out = np.zeros((8 * GROUP, columns.shape[1]), np.int8), np.empty((len(left), right.shape[1]), np.int32)

@@ -13,8 +13,9 @@ from dist_smmcl.io import arrow
 from dist_smmcl.io.ids import find_rows
 from dist_smmcl.runs.acceptance import acceptance_threshold, accepted_rows
 from dist_smmcl.runs.listing import listing
-from dist_smmcl.runs.record import Run
+from dist_smmcl.runs.record import Run, Status
 from dist_smmcl.runs.rows import Rows
+from dist_smmcl.store import Vector
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -200,12 +201,12 @@ class Gate:
 
 def _lost_seeds(before: Run, after: Run) -> list[str]:
     """Object if most seeds and whole classes are gone, as when the day's seeds are given without the others."""
-    old, new = Rows(before), Rows(after)
-    (taught, classes), (_, remaining) = _taught(old), _taught(new)
+    classes, remaining = _taught_classes(before), _taught_classes(after)
     lost_classes = sorted(classes - remaining - {name for source in after.priors for name in source.classes})
     if not lost_classes:
         return []
-    match = match_datasets(before.dataset, after.dataset)
+    match, new = match_datasets(before.dataset, after.dataset), Rows(after)
+    taught = _taught(before).get()[before.dataset.positions()]
     same_items = not numbered(new.ids) and (match.earlier >= 0).mean() > 0.5 and remaining <= classes
     if match.same.mean() <= 0.5 and not same_items:  # another collection, which has seeds of its own
         return []
@@ -218,12 +219,14 @@ def _lost_seeds(before: Run, after: Run) -> list[str]:
     ]
 
 
-def _taught(rows: Rows) -> tuple[np.ndarray, set[str]]:
-    """Return which rows are seeds outside the audit, and their classes."""
-    audit = np.zeros(len(rows.positions), bool)
-    audit[rows.run.audit.get()] = True
-    taught = rows.is_seed & ~audit[rows.positions]
-    return taught, {rows.run.classes[code] for code in np.unique(rows.labels[taught])}
+def _taught(run: Run) -> Vector:
+    """Return which positions are seeds outside the audit."""
+    return run.status.map(lambda status, audit: (status == Status.SEED) & ~audit, run.in_audit())
+
+
+def _taught_classes(run: Run) -> set[str]:
+    classes = Vector([block.classes for block in run.scores])
+    return {run.classes[code] for code in classes.map(lambda top, rows: np.unique(top[rows, 0]), _taught(run)).get()}
 
 
 def _unpaired(before: Run, after: Run, most: float) -> list[str]:

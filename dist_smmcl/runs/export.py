@@ -51,8 +51,7 @@ def chunk_readers(
 
 def table_values(run: Run, min_precision: float | None) -> Vector:
     """Return each position's numbers side by side, in the order in which `_Chunk` reads them."""
-    audit = np.sort(run.audit.get())
-    vectors = [run.status, run.rounds, run.support, Vector.scattered(audit, audit >= 0, False, run.dataset.bounds)]
+    vectors = [run.status, run.rounds, run.support, run.in_audit()]
     vectors += [] if min_precision is None else [accepted_positions(run, min_precision)]
     vectors += [Vector(run.view_weights)] if run.view_weights else []
     classes, probabilities = (

@@ -10,7 +10,7 @@ from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.errors import InputError
 from dist_smmcl.graph.build import JOINT, GraphBuilder
 from dist_smmcl.graph.laplacian import combine
-from dist_smmcl.io.locations import listed
+from dist_smmcl.io.quoting import listed
 from dist_smmcl.learners.copies import onto_originals
 from dist_smmcl.linalg.edges import Edges
 from dist_smmcl.runs.record import Run

@@ -1,6 +1,7 @@
 """Labels for new rows from a finished run: a vote of their nearest rows, fused with the run's models."""
 
 from collections.abc import Iterator
+from math import isqrt
 
 import numpy as np
 import pyarrow as pa
@@ -75,7 +76,8 @@ def _neighbours(run: Run, dataset: Dataset, points: np.ndarray) -> tuple[np.ndar
     metric = PLAIN if run.inductive_model is None else run.inductive_model.metric.get()
     candidates = count if metric.projection is None else recipe.candidates_per_neighbour * count
     found = Nearest(points.astype(run.settings.dtype), candidates)
-    probe_cells(found, index, affordable_probes(index, dataset.size, recipe))
+    finer = max(len(index.centroids.get()) // isqrt(dataset.size), 1)
+    probe_cells(found, index, max(affordable_probes(index, dataset.size, recipe), finer * recipe.fewest_probes))
     own, squared = metric.embedded(points), np.full(found.ids.shape, np.inf)
     for block, start, edges in zip(
         dataset.features, dataset.bounds, by_block(found.ids.ravel(), dataset.bounds), strict=False

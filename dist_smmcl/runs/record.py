@@ -77,6 +77,10 @@ class Run(Struct, frozen=True):
     def method(self) -> str:
         return "gsl" if self.adaptation is not None else self.settings.method_name
 
+    def in_audit(self) -> Vector:
+        audit = np.sort(self.audit.get())
+        return Vector.scattered(audit, np.ones(len(audit), bool), False, self.dataset.bounds)
+
     def counts(self) -> list[int]:
         """Return how many rows have each `Status`."""
         return np.sum([np.bincount(block.get(), minlength=len(Status)) for block in self.status.blocks], 0).tolist()

@@ -18,11 +18,14 @@ import xxhash
 from scipy import sparse
 
 from dist_smmcl.errors import StoreError
+from dist_smmcl.importing import IMPORTING
 from dist_smmcl.store.objects import objects_at
 from dist_smmcl.store.traffic import traffic
 
 SCRATCH = "scratch"
 CHUNK_BYTES = 1 << 22
+COMPRESSED_BYTES = 1 << 16
+"""A smaller array is not worth a codec."""
 
 
 class Ref:
@@ -134,8 +137,11 @@ class ArrayWriter:
         """Return the writer of one row block's arrays."""
         return self.named(f"{number:04}", block=number, positions=[int(bounds[number]), int(bounds[number + 1])])
 
-    def put(self, array: np.ndarray, *, cached: bool = True) -> Ref:
-        """Write an array. One that will be read only once should not be `cached`."""
+    def put(self, array: np.ndarray, *, cached: bool = True, compressed: bool = True) -> Ref:
+        """Write an array. One that will be read only once should not be `cached`.
+
+        Measured numbers, which hardly shrink, should not be `compressed` if they are read often. Scratch never is.
+        """
         array = np.ascontiguousarray(array)
         if self.location is None:
             return Held(array)
@@ -145,7 +151,7 @@ class ArrayWriter:
             cache.add(path, array)
         if path.startswith(SCRATCH):
             return Spilled(self.location, path, array, cached)
-        _write_zarr(self.location, path, array, self.attributes)
+        _write_zarr(self.location, path, array, self.attributes, compressed and array.nbytes >= COMPRESSED_BYTES)
         return Stored(self.location, path, digest(array), cached)
 
     def put_sparse(self, matrix: sparse.csr_array) -> SparseRef:
@@ -216,9 +222,13 @@ def bytes_of(array: np.ndarray) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
-def _write_zarr(location: str, path: str, array: np.ndarray, attributes: Mapping[str, Any]) -> None:
+def _write_zarr(location: str, path: str, array: np.ndarray, attributes: Mapping[str, Any], compressed: bool) -> None:
     """Write to a fresh path. A chunk is the bytes of its rows, and the library's writer costs 1.4 ms more an array."""
     objects, chunks = objects_at(location), _chunks(array)
+    codecs: list[dict[str, Any]] = [{"name": "bytes", "configuration": {"endian": "little"}}]
+    if compressed:
+        blosc = {"cname": "zstd", "clevel": 1, "shuffle": "shuffle", "typesize": array.itemsize, "blocksize": 0}
+        codecs.append({"name": "blosc", "configuration": blosc})
     metadata = {
         "zarr_format": 3,
         "node_type": "array",
@@ -228,7 +238,7 @@ def _write_zarr(location: str, path: str, array: np.ndarray, attributes: Mapping
         "fill_value": array.dtype.type(0).item(),
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunks}},
         "chunk_key_encoding": {"name": "default"},
-        "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}],
+        "codecs": codecs,
     }
     obstore.put(objects, f"{path}/zarr.json", json.dumps(metadata).encode(), use_multipart=False)
     starts = range(0, len(array) if array.size else 0, chunks[0])
@@ -236,8 +246,16 @@ def _write_zarr(location: str, path: str, array: np.ndarray, attributes: Mapping
         chunk = array[start : start + chunks[0]]
         if lacking := chunks[0] - len(chunk):
             chunk = np.concatenate([chunk, np.zeros((lacking, *chunks[1:]), chunk.dtype)])
-        obstore.put(objects, f"{path}/c/{number}{'/0' * (array.ndim - 1)}", bytes_of(chunk), use_multipart=False)
+        content = _compressed(chunk) if compressed else bytes_of(chunk)
+        obstore.put(objects, f"{path}/c/{number}{'/0' * (array.ndim - 1)}", content, use_multipart=False)
     traffic.wrote(array.nbytes, objects=1 + len(starts))
+
+
+def _compressed(chunk: np.ndarray) -> bytes:
+    with IMPORTING:
+        from numcodecs import Blosc
+
+    return Blosc("zstd", 1, Blosc.SHUFFLE).encode(chunk)
 
 
 def _chunks(array: np.ndarray) -> tuple[int, ...]:

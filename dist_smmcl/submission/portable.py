@@ -11,8 +11,9 @@ from msgspec import structs
 from dist_smmcl.config.request import INPUTS, OPTIONS, Request, make_request, read_job_file
 from dist_smmcl.encoders.models import MODELS, full_name
 from dist_smmcl.errors import InputError
-from dist_smmcl.io.locations import Location, Spec
+from dist_smmcl.io.locations import Location
 from dist_smmcl.io.output import is_parts
+from dist_smmcl.io.specs import Spec
 
 _OUTPUTS = "store", "out"
 LONGEST_NAME = 22

@@ -10,7 +10,7 @@ from distributed import Client
 
 from dist_smmcl.config.request import Request
 from dist_smmcl.errors import EXPECTED, InputError, StoreError
-from dist_smmcl.io.locations import Outage, reading
+from dist_smmcl.io.failures import Outage, reading
 from dist_smmcl.io.output import check_target
 from dist_smmcl.store import Store, store_failures
 from dist_smmcl.submission.portable import inputs_of, outputs_of

@@ -14,11 +14,11 @@ from pathlib import Path
 
 from distributed import Client
 
-from dist_smmcl.cluster.engine import WORKER_WAIT_S
+from dist_smmcl.cluster.engine import WORKER_WAIT_S, demand_worker
 from dist_smmcl.cluster.progress import progress_bars
 from dist_smmcl.config.request import Request
 from dist_smmcl.errors import EXPECTED, InputError, StoreError, exit_status
-from dist_smmcl.io.locations import redact
+from dist_smmcl.io.quoting import redact
 from dist_smmcl.jobs.request import run_request
 from dist_smmcl.submission.ending import Ending
 from dist_smmcl.submission.pods import RETRIES
@@ -89,8 +89,7 @@ def _attempt(request: Request, workers: int) -> str:
     # A DaskJob's pods start together, and a new node takes minutes.
     print(f"waiting for the scheduler and {workers} worker(s)...", file=sys.stderr, flush=True)
     with Client(os.environ["DASK_SCHEDULER_ADDRESS"], timeout=WORKER_WAIT_S) as client:
-        # An adaptive cluster starts a worker only for a task, and keeps its last one while that holds a result.
-        _demand = client.submit(bytes, 1, pure=False)
+        _demand = demand_worker(client)
         with suppress(TimeoutError):  # the memory plan decides whether fewer will do
             client.wait_for_workers(workers, timeout=WORKER_WAIT_S)
         check_versions(client)

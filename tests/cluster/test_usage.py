@@ -33,10 +33,16 @@ def test_stages_are_charged_exactly(tmp_path, workers):
                 refs[2].get()
                 burn(0.05)
     outer, inner = work.usage["outer"], work.usage["inner"]
-    assert astuple(outer.tasks)[1:] == (0, 0, 8 * 600_030, 7)  # the largest has two chunks, and each has its metadata
-    assert astuple(outer.driver)[1:] == (8 * 600_000, 3, 0, 0)
-    assert astuple(inner.tasks)[1:] == (8 * 30, 4, 0, 0)
-    assert astuple(inner.driver)[1:] == (0, 0, 0, 0)
+    assert astuple(outer.tasks)[1:] == (
+        0,
+        0,
+        8 * 600_030,
+        7,
+        0,
+    )  # the largest has two chunks, and each has its metadata
+    assert astuple(outer.driver)[1:] == (8 * 600_000, 3, 0, 0, 0)
+    assert astuple(inner.tasks)[1:] == (8 * 30, 4, 0, 0, 0)
+    assert astuple(inner.driver)[1:] == (0, 0, 0, 0, 0)
     assert inner.tasks.cpu_seconds >= 0.1
     assert outer.driver.cpu_seconds >= 0.05
 

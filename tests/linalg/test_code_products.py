@@ -26,9 +26,8 @@ INSTRUCTIONS = {
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (7, 5, 3), (101, 4096, 128), (50, 130, 65), (0, 4, 2), (3, 0, 2)])
-@pytest.mark.parametrize("most", [64, 128])
-def test_the_product_of_codes_is_numpys(shape, most):
-    rng = np.random.default_rng(0)
+def test_the_product_of_codes_is_numpys(shape):
+    rng, most = np.random.default_rng(0), 64
     left, right = rng.integers(-128, 128, shape[:2], np.int8), rng.integers(-most, most, shape[1:], np.int8)
     left[:1], right[:, :1], right[:, 1:2] = -128, most - 1, -most  # these would saturate a 16-bit sum
     found = code_matmul(np.asfortranarray(left), right)
@@ -39,6 +38,8 @@ def test_the_product_of_codes_is_numpys(shape, most):
 def test_other_matrices_are_refused(left):
     with pytest.raises(ValueError, match="8-bit codes"):
         code_matmul(left, np.zeros((3, 2), np.int8))
+    with pytest.raises(ValueError, match="7 bits"):
+        code_matmul(np.zeros((2, 3), np.int8), np.full((3, 2), 64, np.int8))
 
 
 @pytest.mark.parametrize("short", [False, True])

@@ -8,6 +8,7 @@ from dist_smmcl import ConvergenceError
 from dist_smmcl.linalg import cg
 from dist_smmcl.linalg.grouping import group_by, group_by_block
 from dist_smmcl.linalg.pca import principal_directions
+from dist_smmcl.linalg.top import top_columns
 from tests.curriculum import oracle
 
 RNG = np.random.default_rng(0)

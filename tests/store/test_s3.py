@@ -150,7 +150,8 @@ def test_a_put_that_is_refused_while_its_first_copy_is_under_way_wins(proxy):
 
 
 USE_BOTH = """
-from dist_smmcl.io.locations import Location, reading
+from dist_smmcl.io.locations import Location
+from dist_smmcl.io.failures import reading
 from dist_smmcl.store import Store, store_failures
 for failures, use in (
     (reading, lambda: Location.of("s3://data/hello.txt").open().read().decode()),

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from dist_smmcl import SMMCL, InputError, Recipe, StoreError
 from dist_smmcl.cli import main
-from dist_smmcl.io.locations import Spec
+from dist_smmcl.io.specs import Spec
 from dist_smmcl.runs.record import Run
 from dist_smmcl.store import Store
 from tests.cases import blobs, seeded, write_inputs
@@ -41,7 +41,7 @@ def test_a_store_changes_no_result_and_is_plain_zarr(finished):
     store, distributions = finished
     np.testing.assert_array_equal(distributions, SMMCL().fit(VIEWS, Y).label_distributions_)
     group = zarr.open_group(store, mode="r")
-    assert group.attrs["dist_smmcl"] == {"format": 2}
+    assert group.attrs["dist_smmcl"] == {"format": 3}
     status = json.loads((store / "runs/000001.json").read_text())["record"]["status"]["array"]
     assert (group[status][:] == 0).sum() == (Y >= 0).sum()
     assert not (store / "scratch").exists()
@@ -181,8 +181,8 @@ def test_an_azure_container_is_not_taken_for_credentials(monkeypatch):
 
 
 def test_a_later_format_is_refused(store):
-    zarr.open_group(store).attrs["dist_smmcl"] = {"format": 3}
-    with pytest.raises(InputError, match="format 3"):
+    zarr.open_group(store).attrs["dist_smmcl"] = {"format": 4}
+    with pytest.raises(InputError, match="format 4"):
         Store(store)
 
 

@@ -11,7 +11,8 @@ from dist_smmcl.io import arrow
 from dist_smmcl.io.formats.numpy_files import open_npy, open_npz
 from dist_smmcl.io.formats.sheets import Sheet
 from dist_smmcl.io.formats.tables import Table
-from dist_smmcl.io.locations import Location, listed, natural_order
+from dist_smmcl.io.locations import Location, natural_order
+from dist_smmcl.io.quoting import listed
 from dist_smmcl.io.readers import Array
 
 _ID_KEYS = ("id", "ids")

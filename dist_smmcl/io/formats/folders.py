@@ -9,10 +9,12 @@ import pyarrow as pa
 
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
+from dist_smmcl.io.failures import reading
 from dist_smmcl.io.formats.image_folders import is_image
 from dist_smmcl.io.formats.sheets import Sheet
 from dist_smmcl.io.formats.tables import Table
-from dist_smmcl.io.locations import Location, format_by_name, listed, natural_order, reading
+from dist_smmcl.io.locations import Location, format_by_name, natural_order
+from dist_smmcl.io.quoting import listed
 from dist_smmcl.io.stacking import StackedReader
 from dist_smmcl.io.views import Reader, View
 
@@ -78,7 +80,7 @@ class StackedTable(Table):
     def reader(self, names: Sequence[str], width: int) -> Reader:
         if set(names) & set(self.partitions):
             return super().reader(names, width)
-        return StackedReader([View("", part.origin, part.reader(names, width)) for part in self._parts()])
+        return StackedReader.of_views([View("", part.origin, part.reader(names, width)) for part in self._parts()])
 
     def _with_keys(self, part: Table, keys: dict[str, str], own: list[str], names: Sequence[str]) -> Iterator[Sheet]:
         with reading(part.origin):

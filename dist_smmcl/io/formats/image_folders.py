@@ -6,7 +6,8 @@ import pyarrow as pa
 
 from dist_smmcl.io import arrow
 from dist_smmcl.io.formats.tables import MemoryTable
-from dist_smmcl.io.locations import IMAGE_SUFFIXES, listed
+from dist_smmcl.io.locations import IMAGE_SUFFIXES
+from dist_smmcl.io.quoting import listed
 
 _UNLABELLED = ("unlabelled", "unlabeled", "unsorted", "unknown")
 

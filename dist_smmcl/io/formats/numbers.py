@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from dist_smmcl.errors import InputError
 from dist_smmcl.io import arrow
 from dist_smmcl.io.formats.sheets import Place, Sheet
-from dist_smmcl.io.locations import quoted
+from dist_smmcl.io.quoting import quoted
 
 MISSING = r"(?i)^(|na|n/a|#n/a|null|none)$"
 NUMBER = r"(?i)^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity|nan)$"

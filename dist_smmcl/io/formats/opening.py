@@ -8,7 +8,8 @@ from dist_smmcl.io.formats.folders import StackedTable, parts_in
 from dist_smmcl.io.formats.image_folders import ImageTable, is_image
 from dist_smmcl.io.formats.tables import MemoryTable, Table
 from dist_smmcl.io.formats.workbooks import open_workbook
-from dist_smmcl.io.locations import ARRAY_FORMATS, Location, Spec, format_by_name
+from dist_smmcl.io.locations import ARRAY_FORMATS, Location, format_by_name
+from dist_smmcl.io.specs import Spec
 
 
 def open_table(spec: Spec) -> Table:
