@@ -75,7 +75,7 @@ def time_gsl(views: Any, truth: np.ndarray, _: int) -> tuple[np.ndarray, dict[st
         views[rows] if isinstance(views, pd.DataFrame) else [view[rows] for view in views] for rows in (known, ~known)
     )
     model = GSL().fit(source, truth[known], X_target=target)
-    return model.transduction_ == truth[~known], model.run_.seconds
+    return model.transduction_ == truth[~known], {}
 
 
 def ranks(truth: np.ndarray) -> np.ndarray:
@@ -93,7 +93,7 @@ def time_shape(name: str, estimator: str, most_rows: int) -> str:
         right, seconds = ESTIMATORS[estimator](views, truth, per_class)
     except InputError as refusal:
         return f"{line}  refused: {refusal}"
-    stages = ", ".join(f"{stage} {each:.1f}" for stage, each in pd.Series(seconds).nlargest(4).items())
+    stages = ", ".join(f"{stage} {each:.1f}" for stage, each in pd.Series(seconds, dtype=float).nlargest(4).items())
     return f"{line}{time.perf_counter() - start:9.1f}{100 * right.mean():10.1f}  {stages}"
 
 

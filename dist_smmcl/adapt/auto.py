@@ -1,5 +1,6 @@
 """The `auto` preset: find out how the domains differ, and adapt only to that. It is fitted on their samples."""
 
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -18,6 +19,7 @@ from dist_smmcl.config.adaptation_recipe import AdaptationRecipe, SelfTrainingRe
 from dist_smmcl.config.settings import Settings
 from dist_smmcl.dataset.reduction import Reduction
 from dist_smmcl.linalg.affine import Affine
+from dist_smmcl.linalg.crew import Crew
 from dist_smmcl.store import ArrayWriter
 
 
@@ -25,10 +27,21 @@ def fit_auto(
     work: Workspace, source: Domain, labels: np.ndarray, target: Domain, settings: Settings, writer: ArrayWriter
 ) -> Adaptation:
     """`labels` has a class or −1 for each source row."""
-    return work.call(partial(_fit, source.drawn, labels[source.drawn.rows], target.drawn, settings, writer))
+    fit, threads = (
+        partial(_fit, source.drawn, labels[source.drawn.rows], target.drawn, settings, writer),
+        work.plan.threads,
+    )
+
+    def with_crew() -> Adaptation:
+        with closing(Crew(threads)) as crew:
+            return fit(crew)
+
+    return work.call(with_crew)
 
 
-def _fit(source: Drawn, labels: np.ndarray, target: Drawn, settings: Settings, writer: ArrayWriter) -> Adaptation:
+def _fit(
+    source: Drawn, labels: np.ndarray, target: Drawn, settings: Settings, writer: ArrayWriter, crew: Crew
+) -> Adaptation:
     recipe = settings.recipe.adaptation
     rng = np.random.default_rng(settings.random_state)
     shared, own = fit_scalings(source, target, settings, writer, robust=True)
@@ -49,25 +62,30 @@ def _fit(source: Drawn, labels: np.ndarray, target: Drawn, settings: Settings, w
     reason = "the domains look alike"
     if gap(plain_kernel, unaligned).calls_for(gap(own_kernel, aligned), recipe.shift):
         aligned, mean = own_kernel.beside(aligned)
-        if (adapted := _adapted(own_kernel.beside(known)[0], labels, aligned, recipe, rng)) is not None:
+        if (adapted := _adapted(own_kernel.beside(known)[0], labels, aligned, recipe, rng, crew)) is not None:
             return model(own, own_kernel, own_kernel.folded(adapted[0], mean), adapted[1])
         reason = "they seem to differ too much for the domains to be aligned"
 
     known, mean = plain_kernel.beside(known)
-    supervised = with_logistic(*fit_supervised(known, labels, recipe), known, labels, recipe, rng)
+    supervised = with_logistic(partial(fit_supervised, known, labels, recipe), known, labels, recipe, rng, crew)
     shares = target_shares(supervised(plain_kernel.beside(unaligned, mean)[0]), np.bincount(labels), recipe.shift)
     classifier = plain_kernel.folded(supervised.plus(np.log(shares)), mean)
     return model(shared, plain_kernel, classifier, f"only to the class shares, as {reason}")
 
 
 def _adapted(
-    source: np.ndarray, labels: np.ndarray, target: np.ndarray, recipe: AdaptationRecipe, rng: np.random.Generator
+    source: np.ndarray,
+    labels: np.ndarray,
+    target: np.ndarray,
+    recipe: AdaptationRecipe,
+    rng: np.random.Generator,
+    crew: Crew,
 ) -> tuple[Affine, str] | None:
     """Return log-probabilities for a target that is standardised on its own, and how they were found.
 
     Return None if that standardisation is likely to do more harm than good.
     """
-    supervised, held_out = fit_supervised(source, labels, recipe)
+    supervised, held_out = fitted = fit_supervised(source, labels, recipe)
     if labels.max() < recipe.shift.few_classes:
         clusters = Clusters.find(held_out, labels, supervised(target), recipe)
         if clusters.prove_other_shares(recipe.shift):
@@ -76,13 +94,13 @@ def _adapted(
             return None
 
     training = SelfTraining(source, labels, target, recipe)
-    free, carried = training.run(with_transport=False), training.run(with_transport=True)
+    free, carried = crew.map(lambda number: training.run(with_transport=number == 1), 2)
     best = carried if carried.source_loss < free.source_loss else free
     scores, voice = best.classifier(target), recipe.self_training.source_voice
     if _gained_little(
         supervised(target).argmax(1), scores.argmax(1), np.bincount(labels) / len(labels), recipe.self_training
     ):
-        supervised, voice = with_logistic(supervised, held_out, source, labels, recipe, rng), 1.0
+        supervised, voice = with_logistic(lambda: fitted, source, labels, recipe, rng, crew), 1.0
     judge = supervised.plus(np.log(np.bincount(labels)))
     judged = judge(target)
     both = Affine.mixed([inverse_temperature_for(scores, judged), voice], [best.classifier, judge])

@@ -48,8 +48,8 @@ def fit_supervised(rows: np.ndarray, labels: np.ndarray, recipe: AdaptationRecip
     log-shares makes them log-probabilities.
     """
     targets = centred_targets(labels, rows.dtype)
-    values, vectors = linalg.eigh((rows.T @ rows).astype(float), driver="evd")
-    values, vectors = np.maximum(values, 0).astype(rows.dtype), vectors.astype(rows.dtype)
+    values, vectors = linalg.eigh(rows.T @ rows, driver="evd", overwrite_a=True, check_finite=False)
+    values = np.maximum(values, 0)
     rotated = rows @ vectors
     pull, shrinks = rotated.T @ targets, 1 / (values[:, None] + np.array(recipe.penalties, rows.dtype))
     fits = [rotated @ (pull * shrink[:, None]) for shrink in shrinks.T]

@@ -13,7 +13,8 @@ from scipy import sparse
 from dist_smmcl.cluster.blocks import even_bounds, spans
 from dist_smmcl.cluster.system import System
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.linalg.cg import Crew, Shard
+from dist_smmcl.linalg.cg import Shard
+from dist_smmcl.linalg.crew import Crew
 from dist_smmcl.linalg.edges import touched_blocks
 from dist_smmcl.linalg.subset import Subset
 from dist_smmcl.store import ArrayWriter, Ref, cache

@@ -10,7 +10,8 @@ from dist_smmcl.cluster.blocks import even_bounds, spans
 from dist_smmcl.cluster.sharded import halo_share, solve_sharded
 from dist_smmcl.cluster.system import System, Tall
 from dist_smmcl.cluster.workspace import Workspace
-from dist_smmcl.linalg.cg import Crew, Shard
+from dist_smmcl.linalg.cg import Shard
+from dist_smmcl.linalg.crew import Crew
 from dist_smmcl.store import ArrayWriter, Ref
 
 _SHARDING = threading.Lock()

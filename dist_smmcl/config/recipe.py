@@ -305,7 +305,9 @@ class CurriculumRecipe(Struct, frozen=True):
     """With so many seeds in nine classes out of ten, learned rows weigh so little that one admission gains as much."""
     stand_in_rows: int = 20_000
     stand_in_accuracy: float = 0.85
-    """Round 0 only feeds the teachers. On so many rows, a linear map this nearly as accurate replaces a model."""
+    """Early rounds only feed the teachers. On so many rows, a linear map this nearly as accurate replaces a model."""
+    stand_in_seeds: int = 512
+    """A model of fewer seeds is cheap."""
     imitated_rows: int = 4096
     """That map is fitted to the model's scores of so many rows: enough for some hundred columns."""
     learned_mass: float = 5.0

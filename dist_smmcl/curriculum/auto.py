@@ -12,6 +12,7 @@ from dist_smmcl.curriculum.loop import Assessment, Curriculum, Round, Selection,
 from dist_smmcl.curriculum.rank_teacher import assess
 from dist_smmcl.learners.ensemble import Ensemble
 from dist_smmcl.learners.fold_models import FoldModels
+from dist_smmcl.learners.imitation import with_stand_ins
 from dist_smmcl.learners.inductive import InductiveModel
 from dist_smmcl.learners.problem import class_counts
 from dist_smmcl.learners.protocol import Learned, TrainingLabels
@@ -99,6 +100,7 @@ class AutoParts:
         with self.work.scratch() as scratch:
             geometry = self.ensemble.geometry(training if number else None, scratch)
             (models,) = self.ensemble.fit([training], geometry, scratch, fusion.weights)
+            models = models if final else with_stand_ins(self.ensemble, models)
             scores, bias = fuse_scores(self.work, self.problem, models, fusion, self.class_shares, final, writer)
             if final and self.ensemble.seed_features is not None:
                 inductive_model = InductiveModel.of(models, fusion, bias, geometry.metric, writer)

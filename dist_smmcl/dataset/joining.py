@@ -52,7 +52,8 @@ class Joining(Struct, frozen=True):
 
     def unmixings(self) -> list[np.ndarray]:
         """Return the matrices that take each view's joined columns back to its reduced ones."""
-        return [np.linalg.pinv(matrix, 1e-7) for matrix in self.matrices()]
+        # Only a chosen scaling can drop a column.
+        return [np.linalg.pinv(matrix, 1e-7) if self.scalings else np.linalg.inv(matrix) for matrix in self.matrices()]
 
     def apply(self, views: Sequence[np.ndarray], present: np.ndarray) -> np.ndarray:
         """Return the joined rows. `present` is (rows, views); the values of an absent view are ignored."""

@@ -61,7 +61,7 @@ class Reduction(Struct, frozen=True):
         factors, mean = self.factors.get(), self.mean.get()
         if self.columns is not None and self.basis is not None:
             used = sparse.csr_array(prepare(values, self.root, self.unit, factors.dtype))[:, self.columns.get()]
-            return used @ self.basis.get() - mean @ self.basis.get()
+            return used @ self.basis.get() - mean.astype(factors.dtype) @ self.basis.get()
         prepared = _prepare_dense(_dense(values), self.root, self.unit, factors.dtype, mean)
         return (
             prepared * factors if self.basis is None else prepared.astype(factors.dtype, copy=False) @ self.basis.get()

@@ -2,21 +2,13 @@
 
 from collections.abc import Collection
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from typing import Self
-
-import numpy as np
-from scipy import linalg
 
 from dist_smmcl.learners.ensemble import Ensemble, Models
 from dist_smmcl.learners.folds import Split, make_folds
-from dist_smmcl.learners.protocol import BlockScorer, FeatureModel, Model, Rows, TrainingLabels
-from dist_smmcl.linalg.affine import Affine
-from dist_smmcl.store import Ref
-
-DAMPING = 1e-4
-"""Of the least squares, in mean variances. Joined columns can be collinear."""
+from dist_smmcl.learners.imitation import with_stand_ins
+from dist_smmcl.learners.protocol import TrainingLabels
 
 
 class FoldModels:
@@ -52,57 +44,4 @@ class FoldModels:
         """Return the first fold's models of these learners, each replaced by a linear map where that does as well."""
         models = self.fitted()[0]
         chosen = {name: model for name, model in models.by_name.items() if name in names}
-        problem, seeds = self.ensemble.problem, self.ensemble.seed_features
-        recipe = problem.recipe.curriculum
-        if seeds is not None and problem.dataset.size >= recipe.stand_in_rows:
-            withheld = np.flatnonzero(np.isin(seeds.rows, self.folds[0]))
-            others = np.setdiff1d(np.arange(len(seeds.rows)), withheld)
-            others = others[np.argsort(problem.keys[seeds.rows[others]], kind="stable")[: recipe.imitated_rows]]
-            test = _Test(seeds.points, seeds.sample, others, withheld, problem.seeds[seeds.rows[withheld]])
-            costly = {name: model for name, model in chosen.items() if isinstance(model, FeatureModel)}
-            imitate = partial(_imitated, test=test, share=recipe.stand_in_accuracy)
-            chosen |= zip(costly, self.ensemble.work.map(imitate, costly.values()), strict=True)
-        return replace(models, by_name=chosen)
-
-
-@dataclass(frozen=True)
-class LinearModel:
-    scores: Affine
-    features: list[Ref]
-    predictor: None = None
-
-    def scorer(self, block: int) -> BlockScorer:
-        features = self.features[block].get()
-
-        def score(rows: Rows, out: np.ndarray) -> bool:
-            out[:] = self.scores(features[rows])
-            return False
-
-        return score
-
-
-@dataclass(frozen=True)
-class _Test:
-    seeds: Ref
-    sample: np.ndarray
-    """The features of the seeds, and of random rows."""
-    shown: np.ndarray
-    withheld: np.ndarray
-    """Numbers of seeds."""
-    labels: np.ndarray
-    """Of the withheld ones."""
-
-
-def _imitated(model: FeatureModel, test: _Test, share: float) -> Model:
-    """Return the linear map that is nearest to the model, if it has this `share` of its accuracy, or else the model."""
-    if not len(test.withheld):
-        return model
-    predict, withheld = model.predictor.load(), test.seeds.get()[test.withheld]
-    points = np.vstack([test.seeds.get()[test.shown], test.sample])
-    scores, centred = predict(points, None), points - points.mean(0)
-    gram = (centred.T @ centred).astype(float)
-    gram[np.diag_indices_from(gram)] += DAMPING * np.trace(gram) / len(gram)
-    weights = linalg.solve(gram, centred.T @ scores, assume_a="pos", check_finite=False).astype(points.dtype)
-    linear = Affine(weights, scores.mean(0) - points.mean(0) @ weights)
-    own, imitation = ((each.argmax(1) == test.labels).mean() for each in (predict(withheld, None), linear(withheld)))
-    return LinearModel(linear, model.features) if imitation >= share * own else model
+        return with_stand_ins(self.ensemble, replace(models, by_name=chosen), self.folds[0])

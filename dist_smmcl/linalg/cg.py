@@ -4,8 +4,7 @@ Every learner and teacher has this form. The Jacobi preconditioner is applied as
 s = δ^-½ and S = sWs, CG solves (I − S) U = sB, and X = sU. A row with s = 0 is left out of the system.
 """
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Protocol
 
@@ -14,6 +13,7 @@ from scipy import sparse
 
 from dist_smmcl.errors import ConvergenceError
 from dist_smmcl.linalg.compiling import compiled
+from dist_smmcl.linalg.crew import Crew
 from dist_smmcl.linalg.simd import SIMD_WIDTH, aligned, load, prefetch, splat, store, widen
 
 MAX_ITERATIONS = 20_000
@@ -67,21 +67,6 @@ def smooth(operator: Operator) -> None:
 def keep_right_side(operator: Operator) -> None:
     """Make the right-hand side the solution, in place of a solve."""
     operator.turn(np.ones(SIMD_WIDTH), np.zeros(SIMD_WIDTH))
-
-
-class Crew:
-    """The threads of one solve. Its steps last about a millisecond, which is too short for a Dask task each."""
-
-    def __init__(self, threads: int = 1) -> None:
-        self._pool = ThreadPoolExecutor(threads, "solve") if threads > 1 else None
-
-    def map[T](self, function: Callable[[int], T], blocks: int) -> list[T]:
-        """Return the function's value for each block number, in order."""
-        return list((self._pool.map if self._pool else map)(function, range(blocks)))
-
-    def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown(wait=False)
 
 
 class Shard:

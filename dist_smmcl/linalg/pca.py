@@ -9,6 +9,8 @@ OVERSAMPLING, POWER_STEPS = 16, 2
 """Halko's advice for a slowly falling spectrum."""
 EXACT_WIDTH = 512
 """Up to this many columns, or rows, the exact decomposition is as fast."""
+EXACT_SHARE = 3
+"""So it is with up to so many rows for each direction that is wanted."""
 
 type Product = Callable[[np.ndarray], np.ndarray]
 
@@ -28,10 +30,21 @@ def principal_directions(
     if width <= max(rows, EXACT_WIDTH):
         return _leading(project, combine, width, count, mean.dtype, rng)
     # Orthogonalising costs most, so it is done on the shorter side.
-    directions = combine(_leading(combine, project, rows, count, mean.dtype, rng))
+    if rows <= max(EXACT_WIDTH, EXACT_SHARE * count):
+        directions = combine(_leading_by_rows(sample, count).astype(mean.dtype))
+    else:
+        directions = combine(_leading(combine, project, rows, count, mean.dtype, rng))
     lengths = np.sqrt(np.einsum("ij,ij->j", directions, directions))
     rank = max(int((lengths > 1e-3 * lengths[0]).sum()), 1)
     return directions[:, :rank] / np.maximum(lengths[:rank], np.finfo(mean.dtype).tiny)
+
+
+def _leading_by_rows(sample: np.ndarray | sparse.csr_array, count: int) -> np.ndarray:
+    """Return the leading left singular vectors of the centred sample, from its rows' inner products."""
+    gram = sample @ sample.T
+    gram = gram if isinstance(gram, np.ndarray) else gram.toarray()
+    means = gram.mean(0, dtype=float)
+    return linalg.eigh(gram - means - means[:, None] + means.mean(), driver="evd")[1][:, ::-1][:, :count]
 
 
 def _leading(

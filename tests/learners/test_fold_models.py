@@ -4,7 +4,9 @@ from sklearn.datasets import make_circles
 
 from dist_smmcl import SMMCL, Recipe
 from dist_smmcl.learners.ensemble import Ensemble
-from dist_smmcl.learners.fold_models import FoldModels, LinearModel
+from dist_smmcl.learners.fold_models import FoldModels
+from dist_smmcl.learners.imitation import LinearModel, with_stand_ins
+from dist_smmcl.learners.protocol import TrainingLabels
 from dist_smmcl.store import ArrayWriter
 from tests.cases import blobs, posed, seeded
 
@@ -21,6 +23,17 @@ def test_a_linear_map_stands_in_only_where_it_labels_as_well(views, truth, linea
         [scores[0].argmax(1) for block in range(len(models.bounds) - 1) for _, scores, _ in models.score(block)]
     )
     assert (labels == truth[problem.dataset.rows()]).mean() > 0.9
+
+
+@pytest.mark.parametrize(("views", "truth", "linear"), [(*blobs(), True), ([POINTS], RINGS, False)])
+def test_without_withheld_seeds_a_stand_in_must_agree_with_its_model(views, truth, linear):
+    with posed(views, seeded(truth, 15), recipe=RECIPE.with_values({"curriculum.stand_in_seeds": 0})) as (
+        work,
+        problem,
+    ):
+        ensemble, writer = Ensemble(work, problem, ArrayWriter()), ArrayWriter()
+        (models,) = ensemble.fit([TrainingLabels.of_seeds(problem.seeds)], ensemble.geometry(None, writer), writer)
+        assert isinstance(with_stand_ins(ensemble, models).by_name["ridge"], LinearModel) == linear
 
 
 def test_a_job_that_resumes_after_the_cross_validation_gives_the_same_labels(tmp_path):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.manifold import TSNE
 
 from dist_smmcl.cluster.blocks import take
 from dist_smmcl.cluster.workspace import Workspace
@@ -77,8 +78,6 @@ def find_seedless(rows: Rows, sample: Sample) -> list[Region]:
 
 def draw_map(rows: Rows, sample: Sample) -> Map:
     """Lay out some rows and seeds by t-SNE."""
-    from sklearn.manifold import TSNE
-
     others = np.flatnonzero(~rows.is_seed[sample.rows])[:MAP_ROWS]
     chosen = np.append(sample.rows[others], sample.seeds[:MAP_SEEDS])
     points = np.vstack([sample.points[others], sample.seed_points[:MAP_SEEDS]])
