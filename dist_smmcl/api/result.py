@@ -29,7 +29,7 @@ from dist_smmcl.runs.diff import Diff, GuessDiff
 from dist_smmcl.runs.export import table_chunks
 from dist_smmcl.runs.predict import prediction_chunks
 from dist_smmcl.runs.record import Run
-from dist_smmcl.runs.review import can_review, judge_seeds
+from dist_smmcl.runs.review import can_review, judge_seeds, try_teachers
 from dist_smmcl.runs.rows import Rows
 from dist_smmcl.runs.suggest import check_counts, suggestion_table
 from dist_smmcl.runs.summary import summarise
@@ -260,7 +260,8 @@ class Result:
         from dist_smmcl.runs.report import make_report
 
         with self._workspace(writes=True) as work:
-            return make_report(work, self.run, self.number, self._shown(show))
+            review = (judge_seeds(work, self.run), try_teachers(work, self.run)) if can_review(self.run) else None
+            return make_report(work, self.run, self.number, review, self._shown(show))
 
     def suggestion_table(self, count: int | None, audit: int, show: Files) -> pa.Table:
         count = check_counts(count, audit)

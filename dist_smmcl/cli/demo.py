@@ -3,6 +3,7 @@
 import csv
 import tempfile
 from contextlib import nullcontext
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +15,14 @@ from dist_smmcl.config.request import Request
 from dist_smmcl.errors import InputError
 
 SEEDS_PER_CLASS = 3
+DIGITS = "sklearn/datasets/data/digits.csv.gz"
 
 
 def demo(request: Request, folder: Path | None = None) -> None:
     """Write the inputs as a user would have them, label them, and compare with the digits' true labels."""
-    from sklearn.datasets import load_digits
-
     if folder is not None and folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} is in use. Give --folder a new or empty folder.")
-    pixels, truth = load_digits(return_X_y=True)
+    pixels, truth = digits()
     rng = np.random.default_rng(0)
     seeds = np.concatenate(
         [rng.choice(np.flatnonzero(truth == digit), SEEDS_PER_CLASS, replace=False) for digit in range(10)]
@@ -51,6 +51,12 @@ def demo(request: Request, folder: Path | None = None) -> None:
         page = folder / "report.html" if folder else _new_page()
         open_run(store).report().save(page)
     print(f"The report is {page}. " + ("" if folder else "Add --folder NAME to keep the other files."))
+
+
+def digits() -> tuple[np.ndarray, np.ndarray]:
+    """Return the pixels and the digits from scikit-learn's own file. Importing its loader takes as long as the job."""
+    table = np.loadtxt(str(distribution("scikit-learn").locate_file(DIGITS)), delimiter=",")
+    return table[:, :-1], table[:, -1].astype(int)
 
 
 def _new_page() -> Path:

@@ -256,6 +256,8 @@ def _local_client(stack: ExitStack, workers: int, memory: int, dashboard: int) -
         _check_dashboard(dashboard)
     setting = "distributed.nanny.pre-spawn-environ"
     stack.enter_context(dask.config.set({setting: dask.config.get(setting) | ALLOCATOR}))
+    # Dask samples every process's stack a hundred times a second, which only its dashboard shows.
+    stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": bool(dashboard)}))
     cluster = LocalCluster(
         n_workers=workers,
         threads_per_worker=1,

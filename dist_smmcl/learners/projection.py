@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from dist_smmcl.cluster.blocks import stored
+from dist_smmcl.cluster.memory import release_freed
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.graph.build import graph_of
 from dist_smmcl.graph.distances import neighbour_distances
@@ -59,6 +60,7 @@ def projected_geometry(
         lists = neighbour_distances(work, projected, bounds, neighbours.ids, [slice(0, projection.shape[1])], rank)
         del projected
         reranked = graph_of(work, "projected", lambda block: unpack(lists[block]), bounds, neighbours.quality, writer)
+    release_freed()
     return Geometry(combine(work, [reranked, *problem.graphs.further], writer), Metric(projection, 1 - recipe.share))
 
 

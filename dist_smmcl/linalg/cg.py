@@ -132,6 +132,8 @@ def scaled_block(weights: sparse.csr_array, start: int, scale: np.ndarray) -> sp
     indptr, indices = np.zeros(len(weights.indptr), np.int32), np.empty(weights.nnz, np.int32)
     data = np.empty(weights.nnz, scale.dtype)
     _scale(weights.indptr, weights.indices, weights.data, start, scale, indptr, indices, data)
+    if indptr[-1] == weights.nnz:
+        indices = weights.indices.astype(np.int32, copy=False)  # the same, and in memory already
     return sparse.csr_array((data[: indptr[-1]], indices[: indptr[-1]], indptr), weights.shape)
 
 

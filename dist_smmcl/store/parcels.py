@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import prod
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -47,17 +48,17 @@ def put_parcels(writer: ArrayWriter, contents: Iterable[Sequence[np.ndarray]]) -
     """Return a parcel for each of the `contents`. The writer is one of scratch."""
     if writer.location is None:
         return [list(arrays) for arrays in contents]
-    path, packed, parcels = f"{writer.prefix}/{uuid4().hex[:16]}", bytearray(), list[Parcel]()
+    path, pieces, parcels, size = f"{writer.prefix}/{uuid4().hex[:16]}", list[Any](), list[Parcel](), 0
     for arrays in contents:
-        start = len(packed)
+        start, arrays = size, [np.ascontiguousarray(array) for array in arrays]
         for array in arrays:
-            packed += bytes_of(array)
-            packed += bytes(_padded(array.nbytes) - array.nbytes)
+            pieces += bytes_of(array), bytes(_padded(array.nbytes) - array.nbytes)
+            size += _padded(array.nbytes)
         layout = [(array.dtype.str, array.shape) for array in arrays]
-        parcels.append(msgpack.encode(_Range(writer.location, path, start, len(packed), layout, digest(*arrays))))
-    if packed:
-        obstore.put(objects_at(writer.location), path, memoryview(packed), use_multipart=False)
-        traffic.wrote(len(packed))
+        parcels.append(msgpack.encode(_Range(writer.location, path, start, size, layout, digest(*arrays))))
+    if size:
+        obstore.put(objects_at(writer.location), path, pieces, use_multipart=False)
+        traffic.wrote(size)
     return parcels
 
 

@@ -4,7 +4,6 @@ import html
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jinja2
@@ -21,9 +20,9 @@ from dist_smmcl.runs.listing import listing
 from dist_smmcl.runs.record import Run
 from dist_smmcl.runs.report import charts
 from dist_smmcl.runs.report.confusions import class_scores, commonest_confusions
-from dist_smmcl.runs.report.landscape import Sample, draw_map, find_seedless, sample_points
+from dist_smmcl.runs.report.landscape import draw_map, find_seedless, sample_points
 from dist_smmcl.runs.report.pictures import class_examples, image_view, pictures_by_id
-from dist_smmcl.runs.review import can_review, judge_seeds, try_teachers
+from dist_smmcl.runs.review import Trial, Verdicts
 from dist_smmcl.runs.rows import Rows
 from dist_smmcl.runs.suggest import suggestions
 from dist_smmcl.runs.suspects import suspects_table
@@ -45,31 +44,14 @@ class Report:
         return f'<iframe sandbox srcdoc="{html.escape(self.html)}" style="width:100%;height:48em;border:0"></iframe>'
 
 
-def make_report(work: Workspace, run: Run, number: int | str | None, show: Sequence[str]) -> Report:
-    rows = Rows(run)
-    if run.featured is None:
-        page = _findings(work, rows, show)
-    else:
-        sample = sample_points(work, rows, run.featured)
-        landscape, page = work.side_by_side(
-            [partial(_landscape, rows, sample, show), partial(_findings, work, rows, show)]
-        )
-        page |= landscape
-    if (images := image_view(run)) is not None:
-        page |= _pictured(work, rows, images, page)
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {"count": "{:,}".format, "share": "{:.1%}".format}
-    return Report(environment.get_template("page.html").render(page, number=number))
-
-
-def _findings(work: Workspace, rows: Rows, show: Sequence[str]) -> dict[str, Any]:
-    """Return the page's counts, tables and charts."""
-    run, estimate = rows.run, rows.run.estimate
+def make_report(
+    work: Workspace, run: Run, number: int | str | None, review: tuple[Verdicts, Trial] | None, show: Sequence[str]
+) -> Report:
+    rows, estimate = Rows(run), run.estimate
     seeds, inferred, unreached = run.counts()
     page: dict[str, Any] = {
         "run": run,
+        "number": number,
         "counts": {"seeds": seeds - len(run.audit.get()), "inferred": inferred, "unreached": unreached},
         "audit": len(run.audit.get()),
         "classes": _classes(rows),
@@ -80,21 +62,24 @@ def _findings(work: Workspace, rows: Rows, show: Sequence[str]) -> dict[str, Any
     if estimate is not None:
         page["precision"] = charts.precision(estimate, rows.confidence[rows.inferred])
         page["acceptable"] = {precision: int(accepted_rows(rows, precision).sum()) for precision in PRECISIONS}
-    if can_review(run):
-        verdicts, page["trial"] = judge_seeds(work, run), try_teachers(work, run)
+    if review is not None:
+        verdicts, page["trial"] = review
         page["difficulty"] = charts.difficulty(page["trial"])
         page["unchecked"] = int(np.isnan(verdicts.suspicion.get()).sum())
         checked = len(verdicts.seeds.get()) - page["unchecked"]
         page["suspects"] = _records(suspects_table(rows, verdicts, show, min(LISTED_SUSPECTS, checked)), 4)
-    return page
-
-
-def _landscape(rows: Rows, sample: Sample, show: Sequence[str]) -> dict[str, Any]:
-    """Return the regions without seeds, the map, and what is shown of their rows."""
-    chart, regions = draw_map(rows, sample), find_seedless(rows, sample)
-    named = np.unique([*chart.rows, *(row for region in regions for row in region.rows)])
-    items = dict(zip(named.tolist(), _records(listing(rows, named, show, {}), 0), strict=True))
-    return {"regions": regions, "map": chart, "items": items}
+    if run.featured is not None:
+        sample = sample_points(work, rows, run.featured)
+        page["regions"], page["map"] = find_seedless(rows, sample), draw_map(rows, sample)
+        named = np.unique([row for each in (*page["regions"], page["map"]) for row in each.rows])
+        page["items"] = dict(zip(named.tolist(), _records(listing(rows, named, show, {}), 0), strict=True))
+    if (images := image_view(run)) is not None:
+        page |= _pictured(work, rows, images, page)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"count": "{:,}".format, "share": "{:.1%}".format}
+    return Report(environment.get_template("page.html").render(page))
 
 
 def _pictured(work: Workspace, rows: Rows, images: Encoding, page: dict[str, Any]) -> dict[str, Any]:

@@ -3,20 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.manifold import TSNE
 
 from dist_smmcl.cluster.blocks import take
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.dataset.record import Dataset
 from dist_smmcl.linalg.kmeans import kmeans
 from dist_smmcl.linalg.nearest import nearest
+from dist_smmcl.linalg.tsne import tsne
 from dist_smmcl.runs.review import training_seeds
 from dist_smmcl.runs.rows import Rows
 
 SAMPLE, SEEDS = 20_000, 50_000
 CELLS_PER_CLASS, FEWEST_CELLS, ROWS_PER_CELL = 2, 30, 20
 REGIONS, EXAMPLES = 8, 3
-MAP_ROWS, MAP_SEEDS, MAP_ITERATIONS = 1200, 150, 300
+MAP_ROWS, MAP_SEEDS = 1200, 150
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,7 @@ def draw_map(rows: Rows, sample: Sample) -> Map:
     points = np.vstack([sample.points[others], sample.seed_points[:MAP_SEEDS]])
     places = np.pad(points, ((0, 0), (0, 2)))[:, :2]
     if points.shape[1] > 2 and len(np.unique(points, axis=0)) > 3:
-        perplexity = min(15, (len(points) - 1) / 3)
-        places = TSNE(perplexity=perplexity, max_iter=MAP_ITERATIONS, angle=0.8, random_state=0).fit_transform(points)
+        places = tsne(points)
     places = (places - places.min(0)) / np.maximum(np.ptp(places, axis=0), 1e-30)
     vectors = rows.labels, rows.confidence, rows.is_seed
     return Map(chosen.tolist(), places.tolist(), *(vector[chosen].tolist() for vector in vectors))
