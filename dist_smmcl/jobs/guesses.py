@@ -68,9 +68,7 @@ def score_priors(work: Workspace, guesses: GuessedScores, dataset: Dataset, sett
 def _similarity_scale(work: Workspace, guesses: GuessedScores, dataset: Dataset, settings: Settings) -> ScoreScale:
     recipe, features, size = settings.recipe.priors, dataset.features, len(guesses.rows)
     sampled = np.zeros(size, bool)
-    sampled[draw(np.flatnonzero(guesses.present), _keys(dataset, settings)[guesses.rows], recipe.similarity_rows)] = (
-        True
-    )
+    sampled[draw(guesses.present, _keys(dataset, settings)[guesses.rows], recipe.similarity_rows)] = True
     parts = [guesses.read(rows.start, rows.stop)[sampled[rows]] for rows in chunks(size, len(guesses.classes))]
     positions, pairs = dataset.positions()[guesses.rows[sampled]], np.zeros((2, 0), int)
     if dataset.names and len(positions) > recipe.neighbours:

@@ -56,7 +56,7 @@ def _gradient(
             along_y += kernel * kernel * dy
             nearness += kernel
         out[0, i], out[1, i] = -along_x, -along_y
-        total += nearness - 1
+        total += float(nearness) - 1
     for i in range(len(x)):
         out[0, i] /= max(total, 1e-12)
         out[1, i] /= max(total, 1e-12)

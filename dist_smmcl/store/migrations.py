@@ -17,7 +17,7 @@ def migrated(record: Record, version: int) -> Record:
 
 
 def _from_format_1(run: Record) -> None:
-    if "inducer" not in run:
+    if "hints" not in run:  # another kind of record
         return
     _rename(run, inducer="inductive_model", hints="priors")
     run["algorithm"] = 1

@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 import pytest
+from distributed import Client
 from msgspec.structs import astuple
 
 from dist_smmcl import SMMCL, open_run
@@ -12,7 +13,7 @@ from dist_smmcl.cluster.plan import Shape, make_plan
 from dist_smmcl.cluster.usage import StageUsage
 from dist_smmcl.cluster.workspace import BETWEEN
 from dist_smmcl.jobs.workspace import open_workspace
-from tests.cases import blobs, seeded
+from tests.cases import blobs, local_cluster, seeded
 
 
 @pytest.mark.parametrize("workers", [0, 1])
@@ -55,3 +56,14 @@ def test_a_run_keeps_the_usage_of_its_stages(tmp_path):
     total = sum(run.usage.values(), StageUsage())
     chunks = [path for path in (tmp_path / "s.zarr/arrays").rglob("*") if path.is_file() and path.name != "zarr.json"]
     assert (total.driver + total.tasks).bytes_written == sum(path.stat().st_size for path in chunks)
+
+
+def test_the_driver_of_a_cluster_reads_and_writes_few_bytes_for_each_row(tmp_path):
+    def driver_bytes(rows):
+        views, truth = blobs(rows, widths=(4, 4))
+        run = SMMCL(store=tmp_path / f"{rows}.zarr", block_rows=rows // 2).fit(views, seeded(truth, 60)).run_
+        driver = sum(run.usage.values(), StageUsage()).driver
+        return driver.bytes_read + driver.bytes_written
+
+    with local_cluster(1) as cluster, Client(cluster):
+        assert 0 < driver_bytes(40_000) - driver_bytes(20_000) <= 16 * 20_000

@@ -8,7 +8,7 @@ from dist_smmcl.cluster.engine import Engine
 from dist_smmcl.cluster.plan import Plan
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.dataset.adjacency import Adjacency, Quality
-from dist_smmcl.store import ArrayWriter
+from dist_smmcl.store import ArrayWriter, Vector
 
 
 def path(rows):
@@ -21,7 +21,7 @@ def held(weights):
     weights.eliminate_zeros()
     bounds = even_bounds(weights.shape[0], 3)
     blocks = [writer.put_sparse(weights[rows]) for rows in spans(bounds)]
-    return Adjacency("graph", bounds, blocks, writer.put(weights.sum(1)), Quality("given"))
+    return Adjacency("graph", bounds, blocks, Vector.cut(weights.sum(1), bounds), Quality("given"))
 
 
 def workspace():

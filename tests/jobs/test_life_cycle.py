@@ -206,7 +206,10 @@ def test_the_output_and_the_run_change_together_or_not_at_all(monkeypatch, out):
     Path("to").mkdir()
     label(view("all.npz", np.r_[:300]), out=f"to/{out}")
     before, more = written(), table("more.csv", id=IDS[:30], label=TRUTH[:30])
-    for owner, name, message in (output, "_decoded", f"{out}: cannot be written"), (Store, "publish", "No space"):
+    for owner, name, message in (
+        (output, "_move_into_place", f"{out}: cannot be written"),
+        (Store, "publish", "No space"),
+    ):
         with monkeypatch.context() as patch:
             patch.setattr(owner, name, disk_full)
             with pytest.raises(OSError, match=message):

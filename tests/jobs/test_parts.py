@@ -75,7 +75,7 @@ def test_what_a_person_put_there_is_kept(label, capsys):
     assert "not an earlier output" in capsys.readouterr().err
 
 
-def test_a_cluster_or_the_driver_exports_parts(label, capsys):
+def test_a_cluster_or_the_driver_exports_parts_or_one_file(label):
     assert label("--store s.zarr") == 0
     GSL().fit(VIEWS[0] + 0.1, TRUTH, X_target=VIEWS[0], store="gsl.zarr")
     with local_cluster(1, processes=False, protocol="tcp") as cluster:
@@ -85,8 +85,8 @@ def test_a_cluster_or_the_driver_exports_parts(label, capsys):
                 table, expected = pd.read_parquet("labels.parquet"), open_run(store).to_frame()
                 assert table.label.tolist() == expected.label.tolist()
                 pd.testing.assert_frame_equal(table[["id", "confidence"]], expected[["id", "confidence"]])
-    assert main(["export", "--store", "s.zarr", "--out", "labels.csv", "--workers", "2"]) == 2
-    assert "only a folder of parts" in capsys.readouterr().err
+                assert main(["export", "--store", store, "--out", "labels.csv", *options]) == 0
+                assert pd.read_csv("labels.csv", dtype=str).label.tolist() == expected.label.astype(str).tolist()
 
 
 def test_job_files_and_submitted_jobs_keep_the_slash(tmp_path):

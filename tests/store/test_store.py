@@ -42,9 +42,23 @@ def test_a_store_changes_no_result_and_is_plain_zarr(finished):
     np.testing.assert_array_equal(distributions, SMMCL().fit(VIEWS, Y).label_distributions_)
     group = zarr.open_group(store, mode="r")
     assert group.attrs["dist_smmcl"] == {"format": 3}
-    status = json.loads((store / "runs/000001.json").read_text())["record"]["status"]["array"]
-    assert (group[status][:] == 0).sum() == (Y >= 0).sum()
+    status = json.loads((store / "runs/000001.json").read_text())["record"]["status"]["blocks"]
+    assert sum((group[block["array"]][:] == 0).sum() for block in status) == (Y >= 0).sum()
     assert not (store / "scratch").exists()
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int16, np.float32])
+def test_a_large_array_is_compressed_without_loss_and_a_damaged_chunk_is_an_error(tmp_path, dtype):
+    array = np.random.default_rng(0).integers(3, size=(500_001, 3)).astype(dtype)
+    ref = Store(tmp_path, create=True).attempt("test").put(array, cached=False)
+    chunks = sorted((tmp_path / ref.path).glob("c/*/0"))
+    assert sum(chunk.stat().st_size for chunk in chunks) < array.nbytes / 2
+    np.testing.assert_array_equal(zarr.open_array(tmp_path / ref.path, mode="r")[:], array, strict=True)
+    content = chunks[0].read_bytes()
+    for spoiled in content[:10], content[: len(content) // 2], content[:100] + bytes(500) + content[600:]:
+        chunks[0].write_bytes(spoiled)
+        with pytest.raises(StoreError, match="damaged"):
+            ref.get()
 
 
 def test_a_graph_is_found_by_the_names_and_attributes_of_its_arrays(finished):
