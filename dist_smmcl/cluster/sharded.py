@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from scipy import sparse
 
 from dist_smmcl.cluster.blocks import even_bounds, spans
 from dist_smmcl.cluster.system import System
+from dist_smmcl.cluster.usage import meter
 from dist_smmcl.cluster.workspace import Workspace
 from dist_smmcl.linalg.cg import Shard
 from dist_smmcl.linalg.crew import Crew
@@ -31,6 +32,8 @@ class ShardActor:
 
     def __init__(self, system: System, shares: list[range], number: int, threads: int, cache_bytes: int) -> None:
         cache.resize(cache_bytes)
+        self.metered = ExitStack()  # the worker's next task reports what this used
+        self.metered.enter_context(meter.task())
         self.system, self.blocks, self.number, self.scale = system, shares[number], number, system.scale.get()
         starts = np.array([system.bounds[share.start] for share in shares] + [system.bounds[-1]])
         own = slice(starts[number], starts[number + 1])
@@ -92,6 +95,7 @@ class ShardActor:
     async def close(self) -> None:
         """Free the memory now, let go of the peers, and end any wait for them."""
         self.shard.crew.close()
+        self.metered.close()
         vars(self).clear()
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any, Protocol
 from uuid import uuid4
 
@@ -19,8 +18,8 @@ from dist_smmcl.cluster.usage import StageUsage
 from dist_smmcl.store import SCRATCH, ArrayWriter, Store, cache, commit_path
 
 BETWEEN = "between stages"
-DELETED_BY_TASK = 1 << 26
-"""The bytes of scratch whose deletion is worth a task."""
+SLOW_TO_DELETE = 1 << 28
+"""Bytes."""
 
 
 class Progress(Protocol):
@@ -51,6 +50,7 @@ class Workspace:
         self.kept: dict[str, Any] = {}
         """By their keys, the records of stages that several steps of the job ask for."""
         self._stage, self._submitted, self._done, self._lock = "", 0, 0, threading.Lock()
+        self._sweeper = ThreadPoolExecutor(1, "sweeper")
         engine.threads, engine.cache_bytes = plan.threads, plan.cache_bytes
 
     @classmethod
@@ -120,27 +120,28 @@ class Workspace:
         self.engine.live_scratch.add(writer.prefix)
         try:
             yield writer
-        except BaseException:
-            self._discard(self.store, writer, by_tasks=False)
-            raise
-        self._discard(self.store, writer, by_tasks=True)
+        finally:
+            self.engine.live_scratch.remove(writer.prefix)
+            cache.drop_scratch(self.engine.live_scratch)
+            self._discard(self.store, writer)
+
+    def close(self) -> None:
+        """Wait until all scratch is deleted."""
+        self._sweeper.shutdown()
 
     def state(self) -> tuple[str, int, int]:
         """Return the stage in hand, its finished tasks, and all the tasks that it has submitted."""
         return self._stage or "starting", self._done, self._submitted
 
-    def _discard(self, store: Store, writer: ArrayWriter, by_tasks: bool) -> None:
-        """Delete all that a writer of scratch wrote. A file system takes about half a second per GB for that."""
-        self.engine.live_scratch.remove(writer.prefix)
-        cache.drop_scratch(self.engine.live_scratch)
+    def _discard(self, store: Store, writer: ArrayWriter) -> None:
+        """Delete all that a writer wrote. Much of it can keep a disk busy for seconds, so the job then goes on."""
         # Scratch that stays behind does no harm, and a failure that is being cleaned up after matters more.
         with suppress(OSError, BaseError):
             sizes = store.sizes(writer.prefix)
-            paths, count = list(sizes), min(self.plan.slots, sum(sizes.values()) // DELETED_BY_TASK)
-            if by_tasks and count > 1:
-                self.map(partial(_delete, store.location), [paths[first::count] for first in range(count)])
+            if sum(sizes.values()) < SLOW_TO_DELETE:
+                store.delete(list(sizes))
             else:
-                store.delete(paths)
+                self._sweeper.submit(store.delete, list(sizes))
 
     def _charge(self) -> None:
         """Give the stage in hand all that has been used since the last call."""
@@ -152,7 +153,3 @@ class Workspace:
             self._done += tasks
             if self._progress is not None:
                 self._progress(self._stage, self._done, self._submitted)
-
-
-def _delete(location: str, paths: list[str]) -> None:
-    Store(location).delete(paths)

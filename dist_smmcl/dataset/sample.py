@@ -69,7 +69,7 @@ def read_sample(work: Workspace, scan: Scan, rows: np.ndarray, writer: ArrayWrit
     def read(part: Part) -> tuple[np.ndarray, list[Ref | SparseRef]]:
         view, (size, width) = part.view, part.view.shape
         numbers = np.arange(part.rows.start, part.rows.stop) if isinstance(part.rows, slice) else part.rows
-        wanted = np.isin(numbers, rows) & (part.row_digests.get() != 0)
+        wanted = np.isin(numbers, rows, kind="table") & (part.row_digests.get() != 0)
         step, kept = size if view.sparse else max(READ_VALUES // width, 1), list[Ref | SparseRef]()
         with reading(view.origin):
             for start in range(0, size, step):

@@ -31,6 +31,7 @@ def open_workspace(
         if store is not None:
             _check_workers_see(engine, store, is_temporary)
             stack.enter_context(announced(store, work.state))
+        stack.callback(work.close)
         yield work
 
 

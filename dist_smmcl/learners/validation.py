@@ -103,7 +103,9 @@ def score_rows(
         for block, part in enumerate(by_block(own, models.bounds)):
             if len(part):
                 tasks.append((models, block, own[part] - models.bounds[block], seeds[own[part]]))
-    return work.map(score, *zip(*tasks, strict=True)) if tasks else []
+    order = np.argsort([block for _, block, _, _ in tasks], kind="stable")  # so that a cache serves the other models
+    scored = work.map(score, *zip(*(tasks[number] for number in order), strict=True)) if tasks else []
+    return [scored[place] for place in np.argsort(order)]
 
 
 def _by_row(scores: np.ndarray, _: np.ndarray) -> np.ndarray:

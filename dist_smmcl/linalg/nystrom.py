@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from dist_smmcl.linalg.compiling import compiled
+from dist_smmcl.linalg.exponential import decay_in_place
 
 JITTER = 1e-3
 """Added to the landmarks' own kernel matrix, which is singular if two of them coincide."""
@@ -63,8 +64,7 @@ class GaussianKernel:
         extended[:, -2] = self.metric.squared_lengths(points)
         extended[:, -1] = 1
         values = extended @ self.exponents
-        with np.errstate(over="ignore"):
-            np.exp(values, out=values)
+        decay_in_place(values)
         _add_narrow(values.reshape(-1), values.dtype.type(self.narrow))
         return values
 
@@ -85,7 +85,6 @@ def whiten(values: np.ndarray, upper: np.ndarray, step: int = 128) -> np.ndarray
 
 @compiled()
 def _add_narrow(values: np.ndarray, narrow: float) -> None:
-    one = values.dtype.type(1)
     for i in range(len(values)):
-        wide = values[i] if values[i] < one else one  # rounding can lift a far outlier's exponent above zero
-        values[i] = wide + narrow * (wide * wide) * (wide * wide)
+        squared = values[i] * values[i]
+        values[i] += narrow * squared * squared

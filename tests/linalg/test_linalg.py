@@ -6,6 +6,7 @@ from scipy import sparse
 
 from dist_smmcl import ConvergenceError
 from dist_smmcl.linalg import cg
+from dist_smmcl.linalg.exponential import decay_in_place
 from dist_smmcl.linalg.grouping import group_by, group_by_block
 from dist_smmcl.linalg.pca import principal_directions
 from dist_smmcl.linalg.top import top_columns
@@ -66,3 +67,11 @@ def test_grouping_and_top_columns_match_numpy():
     expected = [np.flatnonzero((keys > low) & (keys <= high)) for low, high in ((0, 7), (7, 7), (7, 30))]
     assert [part.tolist() for part in np.split(order, starts[1:-1])] == [part.tolist() for part in expected]
     np.testing.assert_array_equal(top_columns(values, 6)[0], np.argsort(-values, axis=1, kind="stable")[:, :6])
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-6), (np.float64, 1e-15)])
+def test_the_decay_is_the_exponential_up_to_zero_and_then_one(dtype, tolerance):
+    exponents = np.r_[-np.geomspace(1e-6, 20, 999), 0, 3, 1e30, -100, -np.inf].astype(dtype)
+    values = exponents.copy()
+    decay_in_place(values)
+    np.testing.assert_allclose(values, np.exp(np.minimum(exponents, 0), dtype=float), rtol=tolerance, atol=1e-37)
