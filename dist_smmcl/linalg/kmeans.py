@@ -30,20 +30,31 @@ def assign_cells(points: np.ndarray, centroids: np.ndarray) -> np.ndarray:
         return nearest(points, centroids)[:, 0]
     shuffled = centroids[np.random.default_rng(0).permutation(len(centroids))]
     hubs = kmeans(shuffled, len(centroids) // CELLS_PER_HUB, iterations=3)
-    return nearest_cells(points, assign_cells(points, hubs), hubs, centroids, 1)[:, 0]
+    return nearest_cells(points, assign_cells(points, hubs), hubs, centroids, 1, assign_cells(centroids, hubs))[:, 0]
 
 
 def nearest_cells(
-    points: np.ndarray, own: np.ndarray, places: np.ndarray, centroids: np.ndarray, count: int
+    points: np.ndarray,
+    own: np.ndarray,
+    places: np.ndarray,
+    centroids: np.ndarray,
+    count: int,
+    homes: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Return the `count` nearest cells of each point, which lies near `places[own]`."""
+    """Return the `count` nearest cells of each point, which lies near `places[own]`.
+
+    Each centroid is on the shortlist of the place that `homes` gives it. In many columns, an outer one is near none.
+    """
     listed = max(SHORTLIST, LISTED_PER_CELL * count)
     if len(centroids) <= max(MANY, listed):
         return nearest(points, centroids, count)
     cells, (order, starts) = np.empty((len(points), count), np.int32), group_by(own, len(places))
     used = np.flatnonzero(np.diff(starts))
     for some in np.array_split(used, len(used) // 128 + 1):
-        shortlists = np.argpartition(_farness(places[some], centroids), listed)[:, :listed]
+        farness = _farness(places[some], centroids)
+        if homes is not None:
+            farness[homes == some[:, None]] = -np.inf
+        shortlists = np.argpartition(farness, listed)[:, :listed]
         for place, shortlist in zip(some, np.sort(shortlists), strict=True):
             rows = order[starts[place] : starts[place + 1]]
             cells[rows] = shortlist[nearest(points.take(rows, axis=0), centroids[shortlist], count)]

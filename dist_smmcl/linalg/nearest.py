@@ -262,7 +262,10 @@ def _between(bounds: np.ndarray, i: int, floor: float, ceiling: float, limits: n
 
 @compiled(forceinline=True)
 def _likely_limit(bounds: np.ndarray, i: int, count: int, least: np.ndarray) -> float:
-    """Return a value with a few more than `count` of `bounds[i]` below it, from the minima of PANEL sets of them."""
+    """Return a value with a few more than `count` of `bounds[i]` below it, from the minima of PANEL sets of them.
+
+    One of those can be the query itself. If the rest did not fill its list, every point would have to be measured.
+    """
     padded = bounds.shape[1]
     for lane in range(0, PANEL, SIMD_WIDTH):
         values = load(bounds, i * padded + lane)
@@ -275,7 +278,7 @@ def _likely_limit(bounds: np.ndarray, i: int, count: int, least: np.ndarray) -> 
         values, ranks = load(least, lane), splat(real(0))
         for other in range(PANEL):
             ranks = ranks + simd.where_below(splat(least[other]), values, splat(real(1)), splat(real(0)))
-        limits = simd.maximum(limits, simd.where_below(ranks, splat(real(count + 1)), values, limits))
+        limits = simd.maximum(limits, simd.where_below(ranks, splat(real(count + 2)), values, limits))
     return simd.largest(limits)
 
 

@@ -44,7 +44,7 @@ def _leading_by_rows(sample: np.ndarray | sparse.csr_array, count: int) -> np.nd
     gram = sample @ sample.T
     gram = gram if isinstance(gram, np.ndarray) else gram.toarray()
     means = gram.mean(0, dtype=float)
-    return linalg.eigh(gram - means - means[:, None] + means.mean(), driver="evd")[1][:, ::-1][:, :count]
+    return np.linalg.eigh(gram - means - means[:, None] + means.mean())[1][:, ::-1][:, :count]
 
 
 def _leading(

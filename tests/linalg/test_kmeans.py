@@ -12,6 +12,12 @@ def test_hubs_lead_nearly_every_point_to_its_nearest_cell():
     assert (kmeans.assign_cells(POINTS, CENTROIDS) == cdist(POINTS, CENTROIDS).argmin(1)).mean() > 0.9
 
 
+def test_no_cell_is_lost_for_lying_far_from_every_hub():
+    rng = np.random.default_rng(0)
+    centroids = (rng.normal(size=(1000, 200)) * rng.uniform(1, 2, (1000, 1))).astype(np.float32)
+    np.testing.assert_array_equal(kmeans.assign_cells(centroids, centroids), np.arange(1000))
+
+
 @pytest.mark.parametrize("count", [1, 5, 30])
 def test_a_cell_is_found_as_early_as_was_foretold(monkeypatch, count):
     monkeypatch.setattr(kmeans, "SHORTLIST", 30)  # so short that it matters
