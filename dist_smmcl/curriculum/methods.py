@@ -137,7 +137,7 @@ def _run_auto(work: Workspace, problem: Problem) -> Solved:
             ensemble = Ensemble(work, problem, scratch)
         with FoldModels(ensemble) as models:
             validation = validated(models)
-            if np.quantile(counts, 0.1) >= recipe.many_seeds:
+            if np.quantile(counts, 0.1) >= recipe.many_seeds and recipe.short_shares:
                 parts = AutoParts(ensemble, validation, recipe.short_shares, models)
             else:
                 models.release()

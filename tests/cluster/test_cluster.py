@@ -107,7 +107,7 @@ def test_cifar100_on_two_processes(tmp_path):
     table = pd.read_csv(tmp_path / "two.csv")
     assert table.status.value_counts().to_dict() == {"inferred": 40_000, "seed": 20_000}
     assert Store(tmp_path / "s.zarr").run(Run).graphs["joint"].recall >= 0.95
-    assert accuracy(table.label, truth, y) > 0.58
+    assert accuracy(table.label, truth, y) > 0.607  # with class shares that were wrongly fitted, it is a point less
     assert (tmp_path / "two.csv").read_bytes() == (tmp_path / "threads.csv").read_bytes()
 
 

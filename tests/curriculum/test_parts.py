@@ -77,6 +77,14 @@ def test_a_large_class_admits_its_share_by_a_sample_however_many_rows_tie(levels
         assert ease[members & chosen].min() >= ease[members & ~chosen].max()
 
 
+@pytest.mark.parametrize("seeds", [4, 30])
+def test_without_admissions_round_0_is_the_last(seeds):
+    recipe = Recipe().with_values({"curriculum.shares": (), "curriculum.short_shares": ()})
+    with posed(VIEWS, seeded(TRUTH, seeds), recipe=recipe) as (work, problem):
+        last = run_method(work, problem).last
+    assert (last.number, last.finished) == (0, True)
+
+
 def laplace(weights, targets, seeds):
     potentials, laplacian = targets.copy(), np.diag(weights.sum(1)) - weights
     potentials[~seeds] = np.linalg.solve(laplacian[np.ix_(~seeds, ~seeds)], weights[~seeds] @ targets)
