@@ -69,7 +69,7 @@ class Shape:
             return 0
         vector = self.rows * SIMD_WIDTH * self.itemsize
         halo = vector * min(shards - 1, 2 * self.neighbours) // shards
-        return (self.graph + 4 * vector) // shards + halo + 9 * self.rows
+        return (self.graph + 4 * vector) // shards + halo + 16 * self.rows
 
     @property
     def everything(self) -> int:

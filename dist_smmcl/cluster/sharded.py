@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from dist_smmcl.cluster.blocks import even_bounds, spans
+from dist_smmcl.cluster.memory import release_freed
 from dist_smmcl.cluster.system import System
 from dist_smmcl.cluster.usage import meter
 from dist_smmcl.cluster.workspace import Workspace
@@ -47,6 +48,8 @@ class ShardActor:
         for i, block in enumerate(blocks):
             shape = (block.shape[0], size + len(halo))
             blocks[i] = sparse.csr_array((block.data, renumbered[read.numbers(block.indices)], block.indptr), shape)
+        del read, members, is_own, renumbered
+        release_freed()  # what the cache and the renumbering held, before the vectors take their place
         self.shard = Shard(blocks, crew)
         parts = np.split(halo, np.searchsorted(halo, starts[1:-1]))
         self.wanted = [(part - start).astype(np.int32) for part, start in zip(parts, starts, strict=False)]

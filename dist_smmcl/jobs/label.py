@@ -39,6 +39,7 @@ from dist_smmcl.runs.record import Run
 from dist_smmcl.store import digest, fingerprint
 
 TABLE_COLUMNS = 11
+"""Numbers for each row of the output, beside the views' weights."""
 
 Data = Collection | Dataset | Change
 """The user's views, the rows of a store, or both: a store's rows with a change to them."""

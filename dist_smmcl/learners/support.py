@@ -79,7 +79,7 @@ class _Formula:
             low, middle, high = np.quantile(likeness[inferred], [0.16, 0.5, 0.84])
             formula = replace(formula, usual_likeness=middle, spread=max((high - low) / 2, recipe.least_spread))
             formula = replace(formula, mean=formula(parts[inferred]).mean(dtype=float))
-        return replace(formula, far=recipe.far * float(np.quantile(distances[labels >= 0], 0.99)))
+        return replace(formula, far=recipe.far * float(np.quantile(distances, 0.99)))
 
     def __call__(self, parts: np.ndarray) -> np.ndarray:
         mass, likeness, distances, labels = parts.T
