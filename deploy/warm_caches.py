@@ -5,6 +5,7 @@ import sys
 import numpy as np
 
 from dist_smmcl import SMMCL
+from dist_smmcl.linalg.tsne import tsne
 
 
 def kernels() -> None:
@@ -13,6 +14,7 @@ def kernels() -> None:
     truth = np.arange(8000) % 4
     views = [rng.normal(size=(4, width))[truth] + rng.normal(size=(len(truth), width)) for width in (8, 5)]
     SMMCL().fit(views, np.where(np.arange(len(truth)) < 40, truth, -1))
+    tsne(views[0][:50].astype(np.float32))  # for reports
 
 
 def pynndescent() -> None:

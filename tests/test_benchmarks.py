@@ -37,7 +37,7 @@ SMALLER = {
     "raw table": "--rows 400",
     "s3_downloads": "x.npy x.zarr x.h5 --rows 2000 --width 16",
     "scale": "--blocks 1 2 --workers 0 --method laplace",
-    "shapes": "--shapes 2-classes 5-sparse-views raw-table graph --most-rows 120",
+    "shapes": "--shapes 2-classes 5-sparse-views raw-table graph --most-rows 400",
     "speed": "--jobs laplace",
 }
 

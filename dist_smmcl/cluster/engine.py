@@ -126,15 +126,14 @@ class Engine:
         futures = [future for future, _ in submitted]
         numbers = {future.key: share for future, share in submitted}
         try:
-            for future, reply in as_completed(futures, loop=client.loop, with_results=True):
-                if isinstance(reply, BaseException):
-                    raise reply
-                bundle, usage = reply
-                with self._lock:
-                    self._reported += usage
-                for number, result in zip(numbers[future.key], bundle, strict=True):
-                    results[number] = result
-                    finished()
+            # Asked for the results, `as_completed` would wait for ever if the scheduler were lost while it fetched one.
+            for batch in as_completed(futures, loop=client.loop).batches():
+                for future, (bundle, usage) in zip(batch, client.gather(batch), strict=True):
+                    with self._lock:
+                        self._reported += usage
+                    for number, result in zip(numbers[future.key], bundle, strict=True):
+                        results[number] = result
+                        finished()
         except BaseException:
             if client.status == "running":
                 client.cancel(futures)

@@ -276,7 +276,8 @@ class FusionRecipe(Struct, frozen=True):
     gain_per_class: float = 0.3
     """And by which fitted shares must, since a term per class always gains something."""
     gain_per_seed: float = 0.025
-    """The learners' own bias adds this much for each withheld seed. Many seeds would otherwise prove wrong shares."""
+    few_seeds: int = 100
+    """Beyond so few withheld seeds, the learners' own bias outweighs chance. It gains that much on each of the rest."""
     share_spread: float = 0.7
     """The usual size of such a term."""
 

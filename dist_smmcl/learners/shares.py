@@ -60,5 +60,5 @@ class ShareTest:
         bounds = [(-12, 12)] * classes + [(-4, 4)]
         found = scipy.optimize.minimize(loss, np.zeros(classes + 1), jac=True, bounds=bounds, options={"maxiter": 30})
         by_chance = recipe.fitted_shares_gain + recipe.gain_per_class * classes
-        by_chance += recipe.gain_per_seed * len(self.labels)
+        by_chance += recipe.gain_per_seed * max(len(self.labels) - recipe.few_seeds, 0)
         return start + found.x[:-1] + found.x[-1] * sizes, -float(found.fun) - by_chance
