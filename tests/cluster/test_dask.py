@@ -226,3 +226,13 @@ def test_a_containers_memory_limit_counts(tmp_path, name):
     (tmp_path / name).write_text("123456789\n")
     assert available_memory(tmp_path) == 123456789
     assert 123456789 < available_memory(tmp_path / "absent") <= psutil.virtual_memory().total
+
+
+def test_a_result_that_cannot_be_fetched_is_an_error_and_no_endless_wait(client, monkeypatch):
+    async def lost(*_, **__):
+        raise ConnectionResetError("the scheduler went")
+
+    engine = engines.Engine(client)
+    monkeypatch.setattr(Client, "_gather_remote", lost)
+    with pytest.raises(ConnectionResetError):
+        engine.run("test", abs, [(1,), (2,)], lambda: None)
